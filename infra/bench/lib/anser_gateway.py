@@ -10,10 +10,11 @@ from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import IO, Any
 
 import processes
-from harness import HOST, BenchError
+from harness import CACHE, HOST, BenchError, log_path
 
 # `run-peer anser` writes the tenant's key to this file in its working folder once the endpoint answers.
 KEY_FILE = "api.key"
@@ -21,6 +22,7 @@ KEY_FILE = "api.key"
 USAGE_LAG_SECONDS = 2.2
 STOP_SECONDS = 10
 DEPLOY_SECONDS = 600
+PLAN = {"name": "bench", "payment": "prepaid", "prices": [{"meter": "requests", "unit_price": "0.0001"}]}
 
 
 @dataclass(frozen=True)
@@ -55,18 +57,22 @@ class Client:
             raise BenchError(f"deploying {name} failed: {result.stderr.strip()}")
         return time.perf_counter() - start
 
-    def check_bill(self, answered: int) -> None:
-        """Prove that metering was on. Reading once, after the lag, also catches billing too much."""
+    def billed(self) -> Decimal:
+        """The requests on the bill. Reading once, after the lag, also catches billing too much."""
         time.sleep(USAGE_LAG_SECONDS)
         items = self.call("GET", "/api/v1/usage")["items"]
-        billed = sum(Decimal(item["quantity"]) for item in items if item["meter"] == "requests")
-        if billed != answered:
+        return sum((Decimal(item["quantity"]) for item in items if item["meter"] == "requests"), Decimal())
+
+    def check_bill(self, answered: int) -> None:
+        """Prove that metering was on."""
+        if (billed := self.billed()) != answered:
             raise BenchError(f"{answered} requests were answered but {billed} were billed")
 
 
 @dataclass(frozen=True)
 class Gateway:
     process: subprocess.Popen[bytes]
+    operator: Client
     tenant: Client
 
 
@@ -79,11 +85,10 @@ def healthy(port: int) -> bool:
         return False
 
 
-def prepaid_tenant(operator: Client) -> Client:
-    prices = [{"meter": "requests", "unit_price": "0.0001"}]
-    operator.call("POST", "/api/v1/operator/plans", {"name": "bench", "payment": "prepaid", "prices": prices})
-    tenant = operator.call("POST", "/api/v1/operator/tenants", {"name": "bench", "plan": "bench"})
-    operator.call("POST", "/api/v1/operator/tenants/bench/credits", {"amount": "100000.00"})
+def prepaid_tenant(operator: Client, name: str, rate_limit: int | None = None) -> Client:
+    request = {"name": name, "plan": PLAN["name"], "limits": {"requests_per_second": rate_limit}}
+    tenant = operator.call("POST", "/api/v1/operator/tenants", request)
+    operator.call("POST", f"/api/v1/operator/tenants/{name}/credits", {"amount": "100000.00"})
     return Client(operator.port, tenant["api_key"])
 
 
@@ -95,6 +100,20 @@ def serve(data_dir: Path, port: int, log: IO[bytes] | None = None) -> Iterator[G
     try:
         processes.wait_until(lambda: healthy(port), process)
         operator = Client(port, (data_dir / "operator.key").read_text().strip())
-        yield Gateway(process, prepaid_tenant(operator))
+        operator.call("POST", "/api/v1/operator/plans", PLAN)
+        yield Gateway(process, operator, prepaid_tenant(operator, "bench"))
     finally:
         processes.stop(process, STOP_SECONDS)
+
+
+@contextmanager
+def temporary(name: str, port: int) -> Iterator[tuple[Gateway, Path]]:
+    """A new installation and a scratch folder, of which only the log is kept."""
+    log = log_path(name)
+    try:
+        # In the cache, because the system's temporary folder may be held in memory.
+        with TemporaryDirectory(dir=CACHE) as scratch, log.open("wb") as output:
+            with serve(Path(scratch, "data"), port, output) as gateway:
+                yield gateway, Path(scratch)
+    except BenchError as error:
+        raise BenchError(f"{error} (see {log})") from error

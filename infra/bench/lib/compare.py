@@ -1,6 +1,5 @@
 """The headline benchmark: Anser against its peers on the MLP, in interleaved rounds."""
 
-import argparse
 import os
 from collections import defaultdict
 from statistics import median
@@ -9,10 +8,12 @@ from harness import BenchError, run_command, verdict
 from isolation import install_and_isolate
 from load import Result
 from measure import FASTEST_FORM, available_peers, measure
+from rounds import announced, parse_command, spread
 
 MODEL = "mlp"
 MANY, ONE = 64, 1
-MIN_QPS_OVER_MOSEC = 1.5
+# Anser's form, the peer and its form, and the least ratio of their QPS with many clients.
+QPS_TARGETS = [("binary", "mosec", "raw", 2), ("json", "triton", "json", 5), ("grpc", "triton", "grpc", 3)]
 EXTRA_FORMS = {"anser": ["grpc", "json"], "triton": ["grpc", "json"]}
 ANSER = ("anser", FASTEST_FORM["anser"])
 
@@ -33,8 +34,7 @@ def run_rounds(peers: list[str], rounds: int, seconds: float) -> tuple[dict[int,
     """Interleaving spreads the machine's slow spells over all servers. Returns results and failures."""
     tables: dict[int, Rows] = {MANY: defaultdict(list), ONE: defaultdict(list)}
     failures = []
-    for number in range(1, rounds + 1):
-        print(f"round {number} of {rounds}", flush=True)
+    for _ in announced(rounds):
         for clients, rows in tables.items():
             for peer in ["anser", *peers]:
                 forms = [FASTEST_FORM[peer], *EXTRA_FORMS.get(peer, [])]
@@ -56,10 +56,6 @@ def p50(results: list[Result]) -> float:
     return median(result.p50 for result in results)
 
 
-def spread(values: list[float], style: str) -> str:
-    return f"{median(values):{style}} ({min(values):{style}}-{max(values):{style}})"
-
-
 def print_table(clients: int, rows: Rows) -> None:
     lines = [["server", "form", "QPS", "p50 ms", "p99 ms", "Anser QPS / this", "this p50 / Anser"]]
     for (peer, form), results in sorted(rows.items(), key=lambda row: -qps(row[1])):
@@ -76,16 +72,16 @@ def print_table(clients: int, rows: Rows) -> None:
         print("  ".join(text.ljust(width) for text, width in zip(line, widths, strict=True)).rstrip())
 
 
-def throughput_target(rows: Rows, peers: list[str]) -> bool:
-    target = f"at {MANY} clients, Anser has at least {MIN_QPS_OVER_MOSEC}x mosec's QPS"
-    if "mosec" not in peers:
-        print(f"SKIP  {target}: mosec is not in PEERS")
+def throughput_target(rows: Rows, peers: list[str], form: str, peer: str, peer_form: str, least: int) -> bool:
+    target = f"at {MANY} clients, Anser ({form}) has at least {least}x the QPS of {peer} ({peer_form})"
+    if peer not in peers:
+        print(f"SKIP  {target}: {peer} is not in PEERS")
         return True
-    anser, mosec = rows.get(ANSER), rows.get(("mosec", FASTEST_FORM["mosec"]))
-    if not anser or not mosec:
+    anser, rival = rows.get(("anser", form)), rows.get((peer, peer_form))
+    if not anser or not rival:
         return verdict(False, f"{target}: results are missing")
-    ratio = qps(anser) / qps(mosec)
-    return verdict(ratio >= MIN_QPS_OVER_MOSEC, f"{target}: {ratio:.2f}x")
+    ratio = qps(anser) / qps(rival)
+    return verdict(ratio >= least, f"{target}: {ratio:.2f}x")
 
 
 def latency_target(rows: Rows, peers: list[str]) -> bool:
@@ -102,12 +98,8 @@ def latency_target(rows: Rows, peers: list[str]) -> bool:
 
 
 def main() -> bool:
-    epilog = "ROUNDS, PEERS and DURATION adjust it."
-    argparse.ArgumentParser(prog="compare", description=__doc__, epilog=epilog).parse_args()
+    rounds, seconds = parse_command("compare", __doc__, 2.5)
     peers = chosen_peers()
-    rounds, seconds = int(os.environ.get("ROUNDS") or 5), float(os.environ.get("DURATION") or 2.5)
-    if rounds < 1:
-        raise BenchError("ROUNDS must be at least 1")
     install_and_isolate(["anser", *peers], [MODEL])
 
     tables, failures = run_rounds(peers, rounds, seconds)
@@ -118,7 +110,8 @@ def main() -> bool:
         verdict(False, failure)
     if not failures:
         verdict(True, "no request failed, every checked answer was right, and Anser billed each answer once")
-    met = [throughput_target(tables[MANY], peers), latency_target(tables[ONE], peers)]
+    met = [throughput_target(tables[MANY], peers, *target) for target in QPS_TARGETS]
+    met.append(latency_target(tables[ONE], peers))
     return all(met) and not failures
 
 

@@ -18,6 +18,14 @@ ensure_venv() {
   ensure_locked_venv "$VENV" "$HARNESS/requirements/$1.txt"
 }
 
+# Build the open-loop generator. It has no dependencies, so rustc alone does it in seconds.
+ensure_arrivals() {
+  local program=$PEER_BENCH_CACHE/bin/arrivals sources=$HARNESS/arrivals/src
+  [[ -x $program && -z $(find "$sources" -newer "$program") ]] && return
+  mkdir -p "$PEER_BENCH_CACHE/bin"
+  rustc --edition 2024 -O -o "$program" "$sources/main.rs"
+}
+
 require_anser() {
   if [[ ! -f ${ANSER_BIN:-} || ! -x $ANSER_BIN ]]; then
     echo "set ANSER_BIN to the path of a release build of anser" >&2

@@ -5,17 +5,17 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 from statistics import median
-from tempfile import TemporaryDirectory
 
 import numpy as np
 
+import embedder
 import large_model
 import processes
-from anser_gateway import Gateway, serve
-from harness import CACHE, BenchError, log_path, run_command, verdict
+from anser_gateway import Gateway, temporary
+from harness import BenchError, run_command, verdict
 from isolation import install_and_isolate
 from load import Target
-from model import Model
+from model import EMBEDDER, Model, open_session
 from processes import descendants, megabytes
 
 ENDPOINTS = 500
@@ -67,32 +67,41 @@ def many_endpoints(gateway: Gateway, _scratch: Path) -> bool:
     return all(met)
 
 
-def cold_start_seconds(gateway: Gateway, model: Model) -> float:
-    """From no worker at all to a checked answer."""
-    processes.wait_until(lambda: not descendants(gateway.process.pid), gateway.process)
-    target, start = Target(model, "binary", gateway.tenant.port, gateway.tenant.key), time.perf_counter()
-    target.check()
-    return time.perf_counter() - start
-
-
-def load_seconds(model: Model) -> float:
+def seconds_of(action: Callable[[], object]) -> float:
     start = time.perf_counter()
-    model.open()
-    return time.perf_counter() - start
+    result = action()
+    seconds = time.perf_counter() - start
+    del result  # Only now, because freeing a session is no part of loading it.
+    return seconds
+
+
+def cold_start(gateway: Gateway, name: str, source: Path, onnx_file: Path, ask: Callable[[], None]) -> bool:
+    """From no worker at all to the answer that `ask` gets and checks."""
+    gateway.tenant.deploy(source, name)
+    gateway.tenant.call("PUT", f"/api/v1/endpoints/{name}", {"idle_timeout_seconds": 1})
+    rounds = []
+    for _ in range(COLD_STARTS):
+        processes.wait_until(lambda: not descendants(gateway.process.pid), gateway.process)
+        rounds.append((seconds_of(ask), seconds_of(lambda: open_session(onnx_file))))
+    cold, load = map(median, zip(*rounds, strict=True))
+    limit = MAX_COLD_START_SECONDS if name == "mlp" else load + MAX_SECONDS_OVER_LOAD
+    message = f"median cold start of {name}: {cold:.3f} s (target < {limit:.3f} s)"
+    return verdict(cold < limit, f"{message}; onnxruntime alone loads it in {load:.3f} s")
 
 
 def cold_starts(gateway: Gateway, _scratch: Path) -> bool:
-    met = []
-    for name in ["mlp", "minilm"]:
-        gateway.tenant.deploy(Model(name).dir / "model.onnx", name)
-        gateway.tenant.call("PUT", f"/api/v1/endpoints/{name}", {"idle_timeout_seconds": 1})
-        rounds = [
-            (cold_start_seconds(gateway, Model(name)), load_seconds(Model(name))) for _ in range(COLD_STARTS)
-        ]
-        cold, load = map(median, zip(*rounds, strict=True))
-        limit = MAX_COLD_START_SECONDS if name == "mlp" else load + MAX_SECONDS_OVER_LOAD
-        message = f"median cold start of {name}: {cold:.3f} s (target < {limit:.3f} s)"
-        met.append(verdict(cold < limit, f"{message}; onnxruntime alone loads it in {load:.3f} s"))
+    tenant, met = gateway.tenant, []
+    for model in map(Model, ["mlp", "minilm"]):
+        path, target = model.dir / "model.onnx", Target(model, "binary", tenant.port, tenant.key)
+        met.append(cold_start(gateway, model.name, path, path, target.check))
+
+    texts = ["A model server groups small requests into one batch."]
+    expected = embedder.Padded().embed(texts)
+
+    def embed() -> None:
+        embedder.check(embedder.served(tenant, texts), expected)
+
+    met.append(cold_start(gateway, EMBEDDER, embedder.FOLDER, embedder.ONNX_FILE, embed))
     return all(met)
 
 
@@ -113,19 +122,16 @@ def large_upload(gateway: Gateway, scratch: Path) -> bool:
 
 
 def on_new_gateway(part: Callable[[Gateway, Path], bool], port: int) -> bool:
-    log = log_path(f"footprint-{part.__name__}")
     try:
-        # In the cache, because the system's temporary folder may be held in memory.
-        with TemporaryDirectory(dir=CACHE) as scratch, log.open("wb") as output:
-            with serve(Path(scratch, "data"), port, output) as gateway:
-                return part(gateway, Path(scratch))
+        with temporary(f"footprint-{part.__name__}", port) as (gateway, scratch):
+            return part(gateway, scratch)
     except BenchError as error:
-        return verdict(False, f"{error} (see {log})")
+        return verdict(False, str(error))
 
 
 def main() -> bool:
     argparse.ArgumentParser(prog="footprint", description=__doc__).parse_args()
-    install_and_isolate(["anser"], ["mlp", "minilm"])
+    install_and_isolate(["anser"], ["mlp", "minilm", EMBEDDER])
     parts = {8100: many_endpoints, 8102: cold_starts, 8104: large_upload}
     return all([on_new_gateway(part, port) for port, part in parts.items()])
 

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import shutil
 import struct
 import sys
 from collections.abc import Sequence
@@ -16,7 +17,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 from onnx import ModelProto, NodeProto, TensorProto, ValueInfoProto, helper, numpy_helper
 
-from model import MODELS_DIR, NAMES, Feeds
+from model import EMBEDDER, MODELS_DIR, NAMES, Feeds
 
 minilm_file = partial(
     hf_hub_download, "Xenova/all-MiniLM-L6-v2", revision="751bff37182d3f1213fa05d7196b954e230abad9"
@@ -255,9 +256,21 @@ def write(name: str, model: ModelProto, feeds: Feeds) -> None:
         (MODELS_DIR / name / filename).write_bytes(content)
 
 
+def copy_embedder() -> None:
+    folder, draft = MODELS_DIR / EMBEDDER, MODELS_DIR / f"{EMBEDDER}.new"
+    if folder.exists():
+        return
+    (draft / "onnx").mkdir(parents=True, exist_ok=True)
+    for name in ["config.json", "tokenizer.json", "tokenizer_config.json", "onnx/model.onnx"]:
+        shutil.copyfile(minilm_file(name), draft / name)
+    draft.rename(folder)
+
+
 if __name__ == "__main__":
     builders = dict(mlp=mlp, cnn=cnn, minilm=minilm, resnet50=resnet50)
     for name in sys.argv[1:] or NAMES:
-        if not (MODELS_DIR / name / "spec.json").exists():
+        if name == EMBEDDER:
+            copy_embedder()
+        elif not (MODELS_DIR / name / "spec.json").exists():
             print(f"making {name}")
             write(name, *builders[name](np.random.default_rng(0)))

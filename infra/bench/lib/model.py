@@ -3,6 +3,7 @@
 import json
 import os
 from collections.abc import Iterable
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
@@ -12,10 +13,22 @@ from harness import CACHE
 
 MODELS_DIR = CACHE / "models"
 NAMES = ["mlp", "cnn", "minilm", "resnet50"]
+# MiniLM as it is published, with its tokenizer. It takes text, so it is no `Model`.
+EMBEDDER = "minilm-folder"
 DTYPES = {"FP32": np.float32, "INT64": np.int64}
 THREADS = int(os.environ.get("ORT_THREADS", 1))
 
 Feeds = dict[str, NDArray[Any]]
+
+
+def open_session(path: Path) -> Any:
+    import onnxruntime as ort
+
+    ort.disable_telemetry_events()
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = THREADS
+    options.inter_op_num_threads = 1
+    return ort.InferenceSession(path, options, providers=["CPUExecutionProvider"])
 
 
 class Model:
@@ -30,15 +43,7 @@ class Model:
         self.row = np.dtype([(t["name"], DTYPES[t["datatype"]], t["shape"]) for t in self.inputs])
 
     def open(self) -> Self:
-        import onnxruntime as ort
-
-        ort.disable_telemetry_events()
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = THREADS
-        options.inter_op_num_threads = 1
-        self.session = ort.InferenceSession(
-            self.dir / "model.onnx", options, providers=["CPUExecutionProvider"]
-        )
+        self.session = open_session(self.dir / "model.onnx")
         return self
 
     def run(self, feeds: Feeds) -> NDArray[np.float32]:
