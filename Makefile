@@ -36,6 +36,7 @@ test-crates:
 test-server: build
 	$(DEBUG) runtime
 	$(DEBUG) runtime --xgboost
+	$(DEBUG) runtime --openvino
 	infra/bench/make-models
 	$(TOOLS) sh -c 'HF_HUB_DISABLE_TELEMETRY=1 $$TEST_PYTHON tests/fetch_models.py'
 	ANSER_BIN=$(DEBUG) $(TOOLS) $(POSTGRES) pytest tests $(PYTEST_ARGS)
@@ -45,7 +46,7 @@ openapi: build
 
 bench:
 	cargo build --locked --release
-	ANSER_BIN=$(RELEASE) infra/bench/compare
+	ANSER_BIN=$(RELEASE) infra/bench/all
 
 footprint:
 	cargo build --locked --release

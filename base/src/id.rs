@@ -35,6 +35,8 @@ macro_rules! ids {
 
 ids! {
     AuditEventId,
+    /// A hold on a GPU, which several workloads can share.
+    ClaimId,
     EndpointId,
     /// One gateway's data folder, across its restarts.
     GatewayId,

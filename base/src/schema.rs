@@ -30,6 +30,13 @@ impl NewTable {
         self
     }
 
+    /// The same, but the row is deleted with its parent.
+    pub fn belongs_to(mut self, column: &'static str, parent: &'static str) -> Self {
+        let cascade = sea_orm::sea_query::ForeignKeyAction::Cascade;
+        self.table.foreign_key(ForeignKey::create().from(self.name, column).to(parent, "id").on_delete(cascade));
+        self
+    }
+
     pub fn index(mut self, columns: &[&'static str]) -> Self {
         let name = format!("{}_by_{}", self.name, columns.join("_"));
         self.indexes.push(index_on(columns).name(name).table(self.name).to_owned());

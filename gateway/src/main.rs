@@ -2,6 +2,7 @@
 
 mod cli;
 mod demo;
+mod engines;
 mod grpc;
 mod http;
 mod inference;

@@ -7,12 +7,12 @@ use std::{
     time::Duration,
 };
 
-use anser_serving::runtime::{ONNX_RUNTIME, XGBOOST};
+use anser_provisioner::Gpu;
 use anyhow::{Context, Result, anyhow, bail};
 use bytesize::ByteSize;
 use clap::{Arg, Args, Command, builder::BoolishValueParser};
 
-use crate::cli::read_text;
+use crate::{cli::read_text, engines::Engines};
 
 const DEFAULT_DATA_DIR: &str = "anser-data";
 pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 8080);
@@ -47,13 +47,12 @@ pub struct Settings {
     #[arg(long, env = "ANSER_CURRENCY", value_name = "CODE", default_value = "USD", value_parser = currency)]
     pub currency: String,
 
-    /// ONNX Runtime's shared library, instead of fetching it with pip
-    #[arg(long, env = "ANSER_ONNXRUNTIME_LIBRARY", value_name = "FILE")]
-    pub onnxruntime_library: Option<PathBuf>,
+    #[command(flatten)]
+    pub engines: Engines,
 
-    /// A folder that holds XGBoost's unpacked wheel, instead of fetching that with pip
-    #[arg(long, env = "ANSER_XGBOOST_DIR", value_name = "DIR")]
-    xgboost_dir: Option<PathBuf>,
+    /// The GPUs to offer, each with the name of its type, such as h100=/dev/nvidia0,h100=/dev/nvidia1
+    #[arg(long, env = "ANSER_GPUS", value_name = "TYPE=DEVICE", value_delimiter = ',', value_parser = gpu)]
+    gpus: Vec<Gpu>,
 
     /// The largest inference request, after decompression
     #[arg(long, env = "ANSER_MAX_REQUEST_SIZE", value_name = "SIZE", default_value = "64MiB")]
@@ -110,33 +109,16 @@ impl Settings {
         self.http_threads.map_or_else(default_threads, usize::from)
     }
 
-    /// The library that was named, or else the one in the user's cache, fetched if need be.
-    pub fn onnxruntime(&self) -> Result<PathBuf> {
-        if let Some(named) = &self.onnxruntime_library {
-            return named.canonicalize().with_context(|| format!("onnxruntime_library: {}", named.display()));
+    pub fn gpus(&self) -> Result<Vec<Gpu>> {
+        let mut gpus = Vec::<Gpu>::new();
+        for Gpu { kind, device } in &self.gpus {
+            let device = device.canonicalize().with_context(|| format!("gpus: {}", device.display()))?;
+            if gpus.iter().any(|earlier| earlier.device == device) {
+                bail!("gpus: {} is named twice", device.display());
+            }
+            gpus.push(Gpu { kind: kind.clone(), device });
         }
-        ONNX_RUNTIME.ensure_in(&ONNX_RUNTIME.folder_in(&cache()?)).map_err(|error| {
-            anyhow!("cannot fetch ONNX Runtime: {error}. To use a library that you have, set onnxruntime_library")
-        })
-    }
-
-    /// Where XGBoost is or will be. The folder is made now, as a worker can be granted only what exists.
-    pub fn xgboost_dir(&self) -> Result<PathBuf> {
-        if let Some(named) = &self.xgboost_dir {
-            return named.canonicalize().with_context(|| format!("xgboost_dir: {}", named.display()));
-        }
-        // A site that brings its own ONNX Runtime may have no home folder, and expects no cache.
-        let own_runtime = self.onnxruntime_library.is_some();
-        let folder = XGBOOST.folder_in(&if own_runtime { std::path::absolute(self.data_dir())? } else { cache()? });
-        // Without a cache to write to, everything but XGBoost still works.
-        let _ = std::fs::create_dir_all(&folder);
-        Ok(folder)
-    }
-
-    pub fn xgboost(&self) -> Result<PathBuf> {
-        let folder = self.xgboost_dir()?;
-        XGBOOST.ensure_in(&folder).map_err(|error| anyhow!("cannot fetch XGBoost: {error}"))?;
-        Ok(folder)
+        Ok(gpus)
     }
 
     /// Reads the settings file, as pairs of a setting's name and its value.
@@ -205,8 +187,9 @@ fn check(setting: &Arg, value: &str) -> Result<()> {
     })
 }
 
-fn cache() -> Result<PathBuf> {
-    Ok(dirs::cache_dir().context("there is no home folder")?.join("anser"))
+fn gpu(text: &str) -> Result<Gpu> {
+    let (kind, device) = text.split_once('=').context("write TYPE=DEVICE, such as h100=/dev/nvidia0")?;
+    Ok(Gpu { kind: kind.trim().to_ascii_lowercase().parse()?, device: device.trim().into() })
 }
 
 fn default_threads() -> usize {

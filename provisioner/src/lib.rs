@@ -2,7 +2,12 @@
 //!
 //! Callers say what they want as a [`Workload`], and a [`Driver`] makes it so on one kind of machine.
 
-use anser_base::{Result, TenantId, WorkloadId};
+mod gpus;
+mod resources;
+
+use anser_base::{ClaimId, Name, Result, TenantId, WorkloadId};
+pub use gpus::{Gpu, GpuPool};
+pub use resources::Resources;
 use tokio::io::{AsyncRead, AsyncWrite};
 
 #[derive(Debug)]
@@ -10,6 +15,9 @@ pub struct Workload {
     pub id: WorkloadId,
     pub tenant: TenantId,
     pub program: Program,
+    pub resources: Resources,
+    /// Workloads that ask for the same share of a GPU under one claim get that share together.
+    pub claim: ClaimId,
 }
 
 #[derive(Debug)]
@@ -33,8 +41,17 @@ pub struct Exit {
     pub last_output: String,
 }
 
+/// What a driver's workloads run on.
+#[derive(Debug, Clone, Default)]
+pub struct Hardware {
+    pub processor: String,
+    pub gpu_types: Vec<Name>,
+}
+
 #[async_trait::async_trait]
 pub trait Driver: Send + Sync {
+    fn hardware(&self) -> &Hardware;
+
     async fn start(&self, workload: Workload) -> Result<Channel>;
 
     /// Ends a workload if it still runs, and forgets it. `None` if the driver does not know it.

@@ -78,6 +78,12 @@ impl Serving {
         if of_endpoint >= endpoint_limit as usize {
             return Err(full(format!("the endpoint's queue is full, with {endpoint_limit} requests")));
         }
+        if let Some(wait) = permit.revision().overlong_wait(of_endpoint) {
+            let (wait, limit) = (wait.as_millis(), permit.revision().options.max_wait().as_millis());
+            return Err(full(format!(
+                "the endpoint is overloaded: the wait would be {wait} ms, and {limit} ms is allowed"
+            )));
+        }
         Ok(permit)
     }
 }

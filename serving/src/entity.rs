@@ -46,7 +46,7 @@ pub mod version {
         pub quota_bytes: i64,
         /// These two are known once the version has had its trial.
         pub signature: Option<crate::models::StoredSignature>,
-        pub findings: Option<crate::trial::Findings>,
+        pub findings: Option<crate::scratch::Findings>,
         pub created_at: DateTimeUtc,
     }
 
@@ -79,6 +79,33 @@ pub mod endpoint {
         pub options: crate::Options,
         pub created_at: DateTimeUtc,
         pub deployed_at: DateTimeUtc,
+    }
+
+    #[derive(Debug, Clone, Copy, EnumIter, DeriveRelation)]
+    pub enum Relation {}
+
+    impl ActiveModelBehavior for ActiveModel {}
+
+    impl Scoped for Entity {
+        const TENANT: Column = Column::TenantId;
+    }
+}
+
+pub mod tuning {
+    use anser_base::{EndpointId, Scoped, TenantId, VersionId};
+    use sea_orm::entity::prelude::*;
+
+    #[derive(Debug, Clone, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "tunings")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub endpoint_id: EndpointId,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub version_id: VersionId,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub hardware: String,
+        pub tenant_id: TenantId,
+        pub tuning: crate::Tuning,
     }
 
     #[derive(Debug, Clone, Copy, EnumIter, DeriveRelation)]

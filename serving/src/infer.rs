@@ -118,7 +118,7 @@ impl<'a> Call<'a> {
             .map(|piece| self.submit(piece, None, Instant::now()))
             .buffered(PIECES_AT_ONCE * (1 + self.route.further.read().len()));
 
-        let (mut parts, mut bytes, mut tokens, limit) = (Vec::new(), 0, 0, self.route.pool.launcher.config.reply_bytes);
+        let (mut parts, mut bytes, mut tokens, limit) = (Vec::new(), 0, 0, self.route.home.launcher.config.reply_bytes);
         while let Some(part) = answers.try_next().await? {
             // Nobody reads a shadow's answer, and nothing counts its memory.
             if self.permit.is_none() {

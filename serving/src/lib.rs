@@ -11,6 +11,7 @@ mod batcher;
 mod endpoints;
 mod entity;
 mod history;
+mod home;
 mod host;
 mod infer;
 mod link;
@@ -22,9 +23,10 @@ mod revision;
 mod routing;
 pub mod runtime;
 mod scaling;
+mod scratch;
 #[cfg(test)]
 mod tests;
-mod trial;
+mod tuning;
 mod upload;
 
 use std::{
@@ -39,15 +41,12 @@ use std::{
 use anser_base::{Blobs, Clock, Database, Result, TenantId};
 use anser_billing::Billing;
 use anser_provisioner::Driver;
+pub use anser_provisioner::Resources;
 use anser_tenants::Tenants;
-use anser_tensor::frame::WorkerConfig;
 use foldhash::HashMap;
 use parking_lot::RwLock;
 use sea_orm_migration::MigratorTrait;
-use tokio::{
-    runtime::Handle,
-    sync::{OwnedSemaphorePermit, SetOnce},
-};
+use tokio::{runtime::Handle, sync::SetOnce};
 
 pub use admission::{Permit, Share};
 pub use batcher::Outputs;
@@ -56,24 +55,20 @@ pub use history::{POINT_INTERVAL, Point, SAMPLE_INTERVAL};
 pub use models::{Model, ModelFile, Version};
 pub use options::{Batching, Options};
 pub use revision::{Metrics, Revision, State, Status};
+pub use tuning::{Attempt, Measurement, Tuning, TuningRequest};
 pub use upload::Upload;
 
-use crate::{
-    batcher::{Batcher, WorkerLimits},
-    host::Host,
-    link::Launcher,
-    pool::Pool,
-};
-
-/// How many of one tenant's models run at once. Every tenant gets the same, so the kernel shares the cores fairly.
-const RUN_LANES: usize = 4;
+use crate::pool::Pool;
 
 #[derive(Debug, Clone)]
 pub struct Settings {
     /// ONNX Runtime's shared library.
     pub library: PathBuf,
-    /// Where XGBoost is, or is to be put when a model first needs it. The folder must exist.
+    /// Its build for GPUs, if there are any.
+    pub gpu_library: Option<PathBuf>,
+    /// Where these two are, or are to be put when a model first needs them. The folders must exist.
     pub xgboost: PathBuf,
+    pub openvino: PathBuf,
     pub worker_memory_bytes: u64,
     pub worker_threads: usize,
     pub require_landlock: bool,
@@ -162,43 +157,7 @@ impl Serving {
         if let Some(pool) = self.pools.read().get(&tenant) {
             return Arc::clone(pool);
         }
-        let new = || Pool::new(self.launcher(tenant), self.start_host(self.launcher(tenant), None));
+        let new = || Pool::new(self.shared_home(tenant));
         Arc::clone(self.pools.write().entry(tenant).or_insert_with(new))
-    }
-
-    /// `place` is held until the worker has ended.
-    fn start_host(&self, launcher: Launcher, place: Option<OwnedSemaphorePermit>) -> Host {
-        // The other half is for loading, which takes twice a model's size, and for running.
-        let memory_budget = self.settings.worker_memory_bytes / 2;
-        let batcher = Batcher::new(WorkerLimits {
-            run_lanes: RUN_LANES,
-            load_timeout: self.settings.load_timeout,
-            memory_budget,
-        });
-        let (host, task) = Host::new(launcher, batcher, Arc::clone(&self.billing));
-        let task = async move {
-            task.await;
-            drop(place);
-        };
-        let (runtimes, turn) = (Arc::clone(&self.runtimes), self.hosts_started.fetch_add(1, SeqCst));
-        tokio::spawn(async move {
-            let runtimes = runtimes.wait().await;
-            runtimes.get(turn % runtimes.len().max(1)).map(|runtime| runtime.spawn(task))
-        });
-        host
-    }
-
-    fn launcher(&self, tenant: TenantId) -> Launcher {
-        let config = WorkerConfig {
-            library: self.settings.library.clone(),
-            xgboost: self.settings.xgboost.clone(),
-            models: self.blobs.local_folder(&upload::tenant_prefix(tenant)),
-            memory_bytes: self.settings.worker_memory_bytes,
-            reply_bytes: self.settings.reply_bytes,
-            lanes: RUN_LANES + 1,
-            engine_threads: self.settings.worker_threads,
-            require_landlock: self.settings.require_landlock,
-        };
-        Launcher { driver: Arc::clone(&self.driver), tenant, config }
     }
 }

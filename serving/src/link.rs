@@ -2,8 +2,8 @@
 
 use std::{future::poll_fn, io, pin::Pin, sync::Arc, task::Poll, time::Duration};
 
-use anser_base::{Code, Error, Result, TenantId, WorkloadId};
-use anser_provisioner::{Channel, Driver, Program, Workload};
+use anser_base::{ClaimId, Code, Error, Result, TenantId, WorkloadId};
+use anser_provisioner::{Channel, Driver, Program, Resources, Workload};
 use anser_tensor::frame::{self, FrameId, GREETING, HEADER_BYTES, Header, Reply, Report, WorkerConfig};
 use bytes::{Buf, BytesMut};
 use tokio::io::AsyncWrite;
@@ -19,6 +19,9 @@ pub(crate) struct Launcher {
     pub driver: Arc<dyn Driver>,
     pub tenant: TenantId,
     pub config: WorkerConfig,
+    /// Empty for the workers that the tenant's endpoints share.
+    pub resources: Resources,
+    pub claim: ClaimId,
 }
 
 pub(crate) struct Link {
@@ -36,8 +39,9 @@ impl Launcher {
     /// Returns once the worker has confined itself and started its engine.
     pub async fn start(&self) -> Result<Link> {
         let (id, config) = (WorkloadId::generate(), serde_json::to_string(&self.config).map_err(Error::internal)?);
+        let (program, resources) = (Program::Worker { config }, self.resources.clone());
         let channel =
-            self.driver.start(Workload { id, tenant: self.tenant, program: Program::Worker { config } }).await?;
+            self.driver.start(Workload { id, tenant: self.tenant, program, resources, claim: self.claim }).await?;
         let mut link = Link {
             id,
             driver: Arc::clone(&self.driver),

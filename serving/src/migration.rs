@@ -39,5 +39,9 @@ async fn m001_create_tables(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
     ];
     let endpoints = table("endpoints", &["id"], columns).references("version_id", "model_versions");
     let endpoints = endpoints.references("candidate_version_id", "model_versions").index(&["candidate_version_id"]);
-    endpoints.unique(&["tenant_id", "name"]).index(&["version_id"]).create(manager).await
+    endpoints.unique(&["tenant_id", "name"]).index(&["version_id"]).create(manager).await?;
+
+    let columns = [uuid("endpoint_id"), uuid("version_id"), text("hardware"), uuid("tenant_id"), json("tuning")];
+    let tunings = table("tunings", &["endpoint_id", "version_id", "hardware"], columns).index(&["version_id"]);
+    tunings.belongs_to("endpoint_id", "endpoints").belongs_to("version_id", "model_versions").create(manager).await
 }

@@ -1,11 +1,12 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 use anser_base::{Code, Result};
+use anser_provisioner::Resources;
 use sea_orm::FromJsonQueryResult;
 use serde::{Deserialize, Serialize};
 
 /// What a tenant can choose about an endpoint.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, FromJsonQueryResult)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, FromJsonQueryResult)]
 #[serde(default)]
 pub struct Options {
     pub batching: Batching,
@@ -13,10 +14,12 @@ pub struct Options {
     pub latency_target_ms: u32,
     pub timeout_ms: u32,
     pub max_queue: u32,
+    pub max_wait_ms: u32,
     pub min_replicas: u32,
     /// Absent for the server's choice.
     pub max_replicas: Option<u32>,
     pub idle_timeout_seconds: u32,
+    pub resources: Resources,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,9 +38,11 @@ impl Default for Options {
             latency_target_ms: 100,
             timeout_ms: 60_000,
             max_queue: 2048,
+            max_wait_ms: 10_000,
             min_replicas: 0,
             max_replicas: None,
             idle_timeout_seconds: 300,
+            resources: Resources::default(),
         }
     }
 }
@@ -59,6 +64,7 @@ impl Options {
         check("latency_target_ms", self.latency_target_ms, 1..=Self::MAX_TIMEOUT_MS)?;
         check("timeout_ms", self.timeout_ms, 1..=Self::MAX_TIMEOUT_MS)?;
         check("max_queue", self.max_queue, 1..=1_000_000)?;
+        check("max_wait_ms", self.max_wait_ms, 1..=Self::MAX_TIMEOUT_MS)?;
         check("min_replicas", self.min_replicas, 0..=Self::MAX_REPLICAS)?;
         check(
             "max_replicas",
@@ -75,6 +81,10 @@ impl Options {
 
     pub(crate) fn latency_target(&self) -> Duration {
         Duration::from_millis(self.latency_target_ms.into())
+    }
+
+    pub(crate) fn max_wait(&self) -> Duration {
+        Duration::from_millis(self.max_wait_ms.min(self.timeout_ms).into())
     }
 
     pub(crate) fn timeout(&self) -> Duration {

@@ -10,8 +10,8 @@ use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
     batcher::{Arrival, Job},
+    home::{Home, MAX_OWN_HOMES},
     host::{Host, Message},
-    link::Launcher,
     revision::{Revision, State},
     routing::Routing,
     scaling::{MAX_FURTHER_REPLICAS, Scaler},
@@ -23,7 +23,7 @@ pub(crate) const SHADOW_MEBIBYTES: usize = 256;
 
 pub(crate) struct Pool {
     pub routes: RwLock<HashMap<Name, Routing>>,
-    pub launcher: Launcher,
+    pub shared: Home,
     /// Held by whoever changes the tenant's endpoints or deletes its models.
     pub changing: tokio::sync::Mutex<()>,
     /// The tenant's admitted requests, and the bytes that they hold.
@@ -34,13 +34,15 @@ pub(crate) struct Pool {
     pub deploys: Semaphore,
     pub shadows: Arc<Semaphore>,
     pub further_replicas: Arc<Semaphore>,
-    shared_worker: Host,
+    pub own_homes: Arc<Semaphore>,
+    pub tuning: tokio::sync::Mutex<()>,
 }
 
 /// Keeps a revision loaded. Each request holds one, so a replaced revision stays until its last has ended.
 pub(crate) struct Route {
     pub revision: Arc<Revision>,
     pub pool: Arc<Pool>,
+    pub home: Home,
     first: Arc<Replica>,
     pub further: RwLock<Vec<Arc<Replica>>>,
     pub scaler: Mutex<Scaler>,
@@ -54,33 +56,34 @@ pub(crate) struct Replica {
 }
 
 impl Pool {
-    pub fn new(launcher: Launcher, shared_worker: Host) -> Arc<Self> {
-        let (routes, changing, requests, bytes) = Default::default();
+    pub fn new(shared: Home) -> Arc<Self> {
+        let (routes, changing, requests, bytes, tuning) = Default::default();
         Arc::new(Self {
-            background: Arc::new(Semaphore::new(launcher.config.engine_threads)),
+            background: Arc::new(Semaphore::new(shared.launcher.config.engine_threads)),
             deploys: Semaphore::new(MAX_WAITING_DEPLOYS),
             shadows: Arc::new(Semaphore::new(SHADOW_MEBIBYTES)),
             further_replicas: Arc::new(Semaphore::new(MAX_FURTHER_REPLICAS)),
+            own_homes: Arc::new(Semaphore::new(MAX_OWN_HOMES)),
             routes,
-            launcher,
+            shared,
             changing,
             requests,
             bytes,
-            shared_worker,
+            tuning,
         })
     }
 
-    /// Has the shared worker load a revision, and tells `on_loaded` how that went.
+    /// Has the worker at `home` load a revision, and tells `on_loaded` how that went.
     pub fn add(
         self: &Arc<Self>,
         revision: Arc<Revision>,
+        home: Home,
         on_loaded: Option<oneshot::Sender<Result<()>>>,
     ) -> Arc<Route> {
         let arrival =
             Arrival { state: Arc::clone(&revision.state), revision: Arc::clone(&revision), on_loaded, is_first: true };
-        let (first, (further, scaler)) =
-            (Arc::new(Replica::start(self.shared_worker.clone(), arrival)), Default::default());
-        Arc::new(Route { revision, pool: Arc::clone(self), first, further, scaler })
+        let (first, (further, scaler)) = (Arc::new(Replica::start(home.host.clone(), arrival)), Default::default());
+        Arc::new(Route { revision, pool: Arc::clone(self), home, first, further, scaler })
     }
 }
 

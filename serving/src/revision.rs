@@ -9,19 +9,20 @@ use std::{
 
 use anser_base::{EndpointId, Name, Time};
 use anser_tensor::{
-    Served, Signature, TensorSpec,
+    Execution, Served, Signature, TensorSpec,
     frame::{Control, Slot},
 };
 use parking_lot::Mutex;
 
-use crate::{Batching, Options, history::Counts, trial::Findings};
+use crate::{Batching, Options, Resources, Tuning, history::Counts, scratch::Findings};
 
-/// Where a worker finds a version of a model.
+/// Where a worker finds a version of a model, and how it runs it.
 #[derive(Debug, Clone)]
 pub(crate) struct Source {
     pub folder: PathBuf,
     pub main_file: PathBuf,
     pub size_bytes: u64,
+    pub execution: Execution,
 }
 
 impl Source {
@@ -31,7 +32,7 @@ impl Source {
     }
 
     pub fn load(&self, slot: Slot) -> Control {
-        Control::Load { slot, folder: self.folder.clone(), file: self.main_file.clone() }
+        Control::Load { slot, folder: self.folder.clone(), file: self.main_file.clone(), execution: self.execution }
     }
 }
 
@@ -44,14 +45,19 @@ pub struct Revision {
     pub signature: Signature,
     pub options: Options,
     pub deployed_at: Time,
+    /// What each replica has, with the defaults filled in. Empty in the shared worker.
+    pub resources: Resources,
     pub(crate) endpoint: EndpointId,
     pub(crate) slot: Slot,
     pub(crate) source: Source,
-    pub(crate) findings: Findings,
+    pub(crate) trial_findings: Findings,
+    pub(crate) tuning: Option<Tuning>,
     /// Requests that have been admitted and have not ended.
     pub(crate) admitted: AtomicUsize,
     /// The most rows that the batcher puts in a run just now.
     pub(crate) row_cap: AtomicUsize,
+    /// The engine's time for one request, when batches are full.
+    pub(crate) request_nanos: AtomicU64,
     pub(crate) status: Mutex<Status>,
     /// That of the first replica.
     pub(crate) state: Arc<Mutex<State>>,
@@ -106,16 +112,30 @@ pub(crate) struct Blueprint {
     pub signature: Signature,
     pub options: Options,
     pub deployed_at: Time,
-    pub findings: Findings,
+    pub resources: Resources,
+    pub trial_findings: Findings,
+    pub tuning: Option<Tuning>,
 }
 
 impl Revision {
     pub(crate) fn new(
-        Blueprint { endpoint, name, model, version, source, signature, options, deployed_at, findings }: Blueprint,
+        Blueprint {
+            endpoint,
+            name,
+            model,
+            version,
+            source,
+            signature,
+            options,
+            deployed_at,
+            resources,
+            trial_findings,
+            tuning,
+        }: Blueprint,
     ) -> Arc<Self> {
         static NEXT_SLOT: AtomicU64 = AtomicU64::new(1);
         let (slot, row_cap) = (Slot(NEXT_SLOT.fetch_add(1, Relaxed)), (options.max_batch_rows as usize).into());
-        let (admitted, status, state, sampled) = Default::default();
+        let (admitted, request_nanos, status, state, sampled) = Default::default();
         Arc::new(Self {
             name,
             model,
@@ -126,7 +146,10 @@ impl Revision {
             endpoint,
             slot,
             source,
-            findings,
+            resources,
+            trial_findings,
+            tuning,
+            request_nanos,
             admitted,
             row_cap,
             status,
@@ -135,9 +158,21 @@ impl Revision {
         })
     }
 
+    pub fn execution(&self) -> Execution {
+        self.source.execution
+    }
+
+    pub(crate) fn findings(&self) -> &Findings {
+        self.tuning.as_ref().map_or(&self.trial_findings, |tuning| &tuning.findings)
+    }
+
     /// Why requests do not share runs, if they do not.
     pub fn unbatched_reason(&self) -> Option<&str> {
-        match (self.options.batching, &self.findings) {
+        self.unbatched_reason_given(self.findings())
+    }
+
+    pub(crate) fn unbatched_reason_given<'a>(&self, findings: &'a Findings) -> Option<&'a str> {
+        match (self.options.batching, findings) {
             (Batching::Off, _) => Some("batching is set to off"),
             (Batching::Auto, Findings::Unbatchable(reason)) => Some(reason),
             (Batching::On, Findings::Unbatchable(reason))
@@ -160,6 +195,13 @@ impl Revision {
     /// The most rows that go in one run just now.
     pub fn batch_size(&self) -> usize {
         if self.unbatched_reason().is_some() { 1 } else { self.row_cap.load(Relaxed) }
+    }
+
+    /// How long the engine needs for `requests`, if that is more than the endpoint lets one wait.
+    pub(crate) fn overlong_wait(&self, requests: usize) -> Option<Duration> {
+        let work = Duration::from_nanos(self.request_nanos.load(Relaxed).saturating_mul(requests as u64));
+        let too_long = |wait: &Duration| *wait > self.options.max_wait();
+        Some(work).filter(too_long).map(|work| work / self.status.lock().ready_replicas.max(1)).filter(too_long)
     }
 
     pub fn is_xgboost(&self) -> bool {

@@ -7,42 +7,72 @@ use std::{
     process::{Command, Stdio},
 };
 
-use anser_tensor::frame::XGBOOST_LIBRARY;
+use anser_base::Error;
+use anser_tensor::{
+    Provider,
+    frame::{OPENVINO_LIBRARY, XGBOOST_LIBRARY, is_xgboost},
+};
+
+use crate::{Serving, revision::Source};
 
 pub struct Wheel {
     title: &'static str,
     package: &'static str,
     version: &'static str,
     /// For each processor.
-    sha256: [(&'static str, &'static str); 2],
+    sha256: &'static [(&'static str, &'static str)],
     /// The library's path in the wheel, and so in the folder that it is unpacked to.
     library: &'static str,
-    /// The wheel's folder of further libraries that it needs.
-    companions: Option<&'static str>,
+    /// How the paths of the further libraries that it needs begin.
+    companions: &'static [&'static str],
 }
 
 pub const ONNX_RUNTIME: Wheel = Wheel {
     title: "ONNX Runtime",
     package: "onnxruntime",
     version: "1.31.1",
-    sha256: [
+    sha256: &[
         ("x86_64", "5752bd508126ae7c49894d3b9d2e83f0c3d487319246d04c444b393308d7ad7f"),
         ("aarch64", "da05378364c44d4407e463982d2bf8d5e4cfea873283757e48beeb41df97b7f3"),
     ],
     library: "onnxruntime/capi/libonnxruntime.so.1.31.1",
-    companions: None,
+    companions: &[],
+};
+
+pub const ONNX_RUNTIME_GPU: Wheel = Wheel {
+    title: "ONNX Runtime for GPUs",
+    package: "onnxruntime-gpu",
+    sha256: &[("x86_64", "e26c475fe361b2015f45b4b824bd13f0bb20204e59b62814e6f0acd5f3d491a6")],
+    companions: &["onnxruntime/capi/libonnxruntime_providers_"],
+    ..ONNX_RUNTIME
+};
+
+/// With its CPU plug-in alone.
+pub const OPENVINO: Wheel = Wheel {
+    title: "OpenVINO",
+    package: "onnxruntime-ep-openvino",
+    version: "1.8.1",
+    sha256: &[("x86_64", "3832643158c8c187fcab6db661cde2a8c06a2b3559d95d0f2411ac0e51c5e924")],
+    library: OPENVINO_LIBRARY,
+    companions: &[
+        "onnxruntime_ep_openvino/libopenvino.so",
+        "onnxruntime_ep_openvino/libopenvino_intel_cpu_plugin.so",
+        "onnxruntime_ep_openvino/libopenvino_ir_frontend.so",
+        "onnxruntime_ep_openvino/libopenvino_onnx_frontend.so",
+        "onnxruntime_ep_openvino/libtbb.so",
+    ],
 };
 
 pub const XGBOOST: Wheel = Wheel {
     title: "XGBoost",
     package: "xgboost-cpu",
     version: "3.2.0",
-    sha256: [
+    sha256: &[
         ("x86_64", "9c10b1653e1a689bf4094a328144cf3633c9be0e5217a76fbdc2fde6abcb2950"),
         ("aarch64", "896b9e2bc52ec0921edf92ddd1cebedf47032e94992b7aca0293524d380ce6e9"),
     ],
     library: XGBOOST_LIBRARY,
-    companions: Some("xgboost_cpu.libs/"),
+    companions: &["xgboost_cpu.libs/"],
 };
 
 #[derive(Debug, thiserror::Error)]
@@ -59,7 +89,25 @@ pub enum FetchError {
     Cache(#[from] io::Error),
 }
 
+impl Serving {
+    /// ONNX Runtime is fetched before the server starts, and the others only once a model needs them.
+    pub(crate) async fn fetch_engines_for(&self, source: &Source) -> anser_base::Result<()> {
+        let (wheel, folder) = match source.execution.provider {
+            _ if is_xgboost(&source.main_file) => (XGBOOST, self.settings.xgboost.clone()),
+            Provider::OpenVino => (OPENVINO, self.settings.openvino.clone()),
+            _ => return Ok(()),
+        };
+        let title = wheel.title;
+        let fetched = tokio::task::spawn_blocking(move || wheel.ensure_in(&folder)).await.map_err(Error::internal)?;
+        fetched.map(drop).map_err(|error| Error::unavailable(title, error))
+    }
+}
+
 impl Wheel {
+    pub fn title(&self) -> &'static str {
+        self.title
+    }
+
     pub fn folder_in(&self, cache: &Path) -> PathBuf {
         cache.join(format!("{}-{}-{}", self.package, self.version, std::env::consts::ARCH))
     }
@@ -75,7 +123,7 @@ impl Wheel {
         let scratch = tempfile::tempdir_in(folder)?;
         let mut archive = zip::ZipArchive::new(File::open(self.download(scratch.path())?)?)?;
         let is_companion =
-            |name: &&str| self.companions.is_some_and(|folder| name.starts_with(folder)) && !name.ends_with('/');
+            |name: &&str| self.companions.iter().any(|start| name.starts_with(start)) && !name.ends_with('/');
         let companions: Vec<String> = archive.file_names().filter(is_companion).map(Into::into).collect();
 
         // Each is renamed into place, and the library last, so that if it exists everything is whole.

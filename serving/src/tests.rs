@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anser_base::{Code, Name, PageRequest, WorkloadId, secret::MasterKey, testing::Store};
-use anser_provisioner::{Channel, Exit, Workload};
+use anser_provisioner::{Channel, Exit, Hardware, Workload};
 use anser_tenants::{Limits, Member, Operator};
 use anser_tensor::{
     Signature,
@@ -20,10 +20,14 @@ anser_base::store_tests!(
 );
 
 /// Does what its model file says: "broken" does not load, and anything else kills it when probed.
-struct ScriptedDriver;
+struct ScriptedDriver(Hardware);
 
 #[async_trait::async_trait]
 impl Driver for ScriptedDriver {
+    fn hardware(&self) -> &Hardware {
+        &self.0
+    }
+
     async fn start(&self, _: Workload) -> Result<Channel> {
         let (ours, theirs) = tokio::io::duplex(4096);
         tokio::spawn(scripted_worker(theirs));
@@ -66,7 +70,9 @@ async fn open(store: &Store) -> Arc<Serving> {
     let blobs = Blobs::in_folder(&store.folder().join("blobs")).unwrap();
     let settings = Settings {
         library: PathBuf::new(),
+        gpu_library: None,
         xgboost: PathBuf::new(),
+        openvino: PathBuf::new(),
         worker_memory_bytes: 1 << 30,
         worker_threads: 1,
         require_landlock: true,
@@ -75,7 +81,8 @@ async fn open(store: &Store) -> Arc<Serving> {
         reply_bytes: 1000,
         tenant_queue_bytes: 1000,
     };
-    let services = Services { database, clock, blobs, tenants, billing, driver: Arc::new(ScriptedDriver) };
+    let services =
+        Services { database, clock, blobs, tenants, billing, driver: Arc::new(ScriptedDriver(Hardware::default())) };
     let serving = Serving::open(services, settings).await.unwrap();
     serving.run_on(vec![Handle::current()]);
     serving

@@ -98,7 +98,12 @@ impl Serving {
 
     pub(crate) fn source(&self, version: &version::Model) -> Source {
         let folder = self.blobs.local_folder(&version_prefix(version.tenant_id, version.id));
-        Source { folder, main_file: version.main_file.clone().into(), size_bytes: version.size_bytes.cast_unsigned() }
+        Source {
+            folder,
+            main_file: version.main_file.clone().into(),
+            size_bytes: version.size_bytes.cast_unsigned(),
+            execution: Default::default(),
+        }
     }
 
     /// Removes what a killed gateway was receiving or deleting.

@@ -1,4 +1,4 @@
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
 use anser_base::Name;
 use anser_client::{
@@ -6,7 +6,6 @@ use anser_client::{
     types::{Batching, Deployment},
 };
 use anyhow::{Context, Result};
-use indicatif::ProgressStyle;
 
 use super::{Output, endpoints, hub::Repository, model_files, output};
 
@@ -48,15 +47,30 @@ pub struct Options {
     /// How many requests may wait or run at once [default: 2048]
     #[arg(long, value_name = "N")]
     max_queue: Option<u32>,
+    /// A request that would wait longer than this is refused at once [default: 10s]
+    #[arg(long, value_name = "TIME", value_parser = milliseconds)]
+    max_wait: Option<u32>,
     /// With 0, an idle endpoint is unloaded until its next request [default: 0]
     #[arg(long, value_name = "N")]
     min_replicas: Option<u32>,
-    /// [default: the server's cores, up to 4]
+    /// [default: the server's cores, up to 4; with resources, 1]
     #[arg(long, value_name = "N")]
     max_replicas: Option<u32>,
     /// How long an endpoint stays loaded without a request [default: 5m]
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     idle_timeout: Option<u32>,
+    /// Cores for each replica. With this, --memory or --gpu the endpoint has workers of its own; 0 takes it back
+    #[arg(long, value_name = "CORES", value_parser = amount)]
+    cpu: Option<f64>,
+    /// Memory for each replica, such as 2Gi
+    #[arg(long, value_name = "SIZE")]
+    memory: Option<bytesize::ByteSize>,
+    /// A GPU for each replica, or a fraction of one
+    #[arg(long, value_name = "SHARE", value_parser = amount)]
+    gpu: Option<f64>,
+    /// [default: the first that the server offers]
+    #[arg(long, value_name = "NAME")]
+    gpu_type: Option<String>,
 }
 
 impl Options {
@@ -74,6 +88,11 @@ impl Options {
             min_replicas: self.min_replicas,
             max_replicas: self.max_replicas,
             idle_timeout_seconds: self.idle_timeout,
+            max_wait_ms: self.max_wait,
+            cpu: self.cpu,
+            memory_bytes: self.memory.map(|size| size.as_u64()),
+            gpu: self.gpu,
+            gpu_type: self.gpu_type,
         }
     }
 }
@@ -99,10 +118,10 @@ impl Args {
         let sent = bar.clone();
         let version = client.upload(&name, &files, move |bytes| sent.inc(bytes)).await?.version;
 
-        bar.set_style(ProgressStyle::with_template("{spinner} Loading the model")?);
-        bar.enable_steady_tick(Duration::from_millis(100));
-        let deployed = client.deploy(&name, &self.options.with(Some(name.clone()), Some(version))).await;
         bar.finish_and_clear();
+        let spinner = output::spinner("Loading the model")?;
+        let deployed = client.deploy(&name, &self.options.with(Some(name.clone()), Some(version))).await;
+        drop(spinner);
         if let Err(Error::Refused { .. }) = deployed {
             // It would only count against the quota. The deploy's error is the one to report.
             let _ = client.delete_version(&name, version).await;
@@ -119,6 +138,10 @@ fn default_name(path: &std::path::Path) -> Result<Name> {
 
 fn percent(text: &str) -> Result<u32> {
     text.trim_end_matches('%').parse().context("write a whole number from 1 to 100")
+}
+
+fn amount(text: &str) -> Result<f64> {
+    text.parse().ok().filter(|amount: &f64| amount.is_finite()).context("write a number, such as 2 or 0.25")
 }
 
 fn seconds(text: &str) -> Result<u32> {

@@ -98,7 +98,7 @@ fn describe(client: &Client, endpoint: &Endpoint) -> String {
             format!("{}, missed {} times", time(endpoint.latency_target_ms), metrics.missed_latency_target),
         ),
         ("Timeout", time(endpoint.timeout_ms).to_string()),
-        ("Queue", format!("up to {} requests", endpoint.max_queue)),
+        ("Queue", format!("up to {} requests and {}", endpoint.max_queue, time(endpoint.max_wait_ms))),
         ("Requests", requests(metrics)),
         ("Runs", format!("{}, of {} rows in all and {} at most", metrics.runs, metrics.rows, metrics.largest_run_rows)),
         ("Deployed", output::time(&endpoint.deployed_at)),
@@ -106,7 +106,7 @@ fn describe(client: &Client, endpoint: &Endpoint) -> String {
     output::fields(head.into_iter().chain(essentials(client, endpoint)).chain(tail).chain(rollout(endpoint)))
 }
 
-fn essentials(client: &Client, endpoint: &Endpoint) -> [(&'static str, String); 4] {
+fn essentials(client: &Client, endpoint: &Endpoint) -> [(&'static str, String); 5] {
     let tensors = |specs: &[TensorSpec]| {
         specs
             .iter()
@@ -118,11 +118,20 @@ fn essentials(client: &Client, endpoint: &Endpoint) -> [(&'static str, String); 
         Some(reason) => format!("no: {reason}"),
         None => format!("up to {} rows, and just now {}", endpoint.max_batch_rows, endpoint.batch_size),
     };
+    let worker = endpoint.resources.as_ref().map_or_else(
+        || "the shared worker".into(),
+        |it| {
+            let gpu: String = it.gpu_type.iter().map(|kind| format!(", {} {kind}", it.gpu)).collect();
+            format!("workers of its own ({} CPU, {}{gpu})", it.cpu, output::size(it.memory_bytes))
+        },
+    );
+    let tuned = if endpoint.tuned_at.is_some() { ", tuned" } else { "" };
     [
         ("URL", format!("{}/v2/models/{}/infer", client.url(), endpoint.name)),
         ("Inputs", tensors(&endpoint.signature.inputs)),
         ("Outputs", tensors(&endpoint.signature.outputs)),
         ("Batching", batching),
+        ("Runs on", format!("{}{tuned}, in {worker}", super::tune::execution(&endpoint.execution))),
     ]
 }
 

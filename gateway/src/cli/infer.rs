@@ -27,11 +27,15 @@ impl Args {
             (None, None) if std::io::stdin().is_terminal() => bail!("give the input as a file, or with --data"),
             (None, file) => read_text(&file.unwrap_or_else(|| "-".into()), MAX_REQUEST_BYTES)?,
         };
-        let signature = client.signature(&self.name).await?;
-        let inputs: Vec<_> = signature.inputs.iter().map(input).collect();
-        let answer = client.infer(&self.name, oip::expand(text.as_bytes(), &inputs)?).await?;
+        let answer = client.infer(&self.name, request(client, &self.name, &text).await?).await?;
         output::write(&[&answer[..], b"\n"].concat())
     }
+}
+
+/// Makes a request of the protocol from what a user has typed.
+pub async fn request(client: &Client, endpoint: &str, text: &str) -> Result<Vec<u8>> {
+    let signature = client.signature(endpoint).await?;
+    Ok(oip::expand(text.as_bytes(), &signature.inputs.iter().map(input).collect::<Vec<_>>())?)
 }
 
 fn input(TensorSpec { name, datatype, shape }: &TensorSpec) -> oip::Input<'_> {

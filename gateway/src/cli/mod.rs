@@ -13,8 +13,13 @@ mod output;
 mod profile;
 mod serve;
 mod tenants;
+mod tune;
 
-use std::{fs::File, io::Read, path::Path};
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
+};
 
 use anser_client::Client;
 use anyhow::{Context, Result, ensure};
@@ -51,6 +56,12 @@ enum Command {
         /// Fetch XGBoost instead, and print its folder
         #[arg(long)]
         xgboost: bool,
+        /// Fetch OpenVINO instead, and print its folder
+        #[arg(long, conflicts_with = "xgboost")]
+        openvino: bool,
+        /// Fetch its build for GPUs instead
+        #[arg(long, conflicts_with_all = ["xgboost", "openvino"])]
+        gpu: bool,
         #[command(flatten)]
         settings: Settings,
     },
@@ -67,7 +78,7 @@ enum Command {
     Openapi,
     /// The server starts its workers with this
     #[command(hide = true)]
-    Worker { config: String },
+    Worker { config: String, gpu: Option<PathBuf> },
 }
 
 #[derive(Subcommand)]
@@ -76,6 +87,8 @@ enum ClientCommand {
     Whoami,
     /// Upload a model and serve it
     Deploy(deploy::Args),
+    /// Find the fastest way to run an endpoint, and use it
+    Tune(tune::Args),
     /// Call an endpoint
     Infer(infer::Args),
     /// List, show, change or delete endpoints
@@ -117,9 +130,9 @@ enum ClientCommand {
 
 pub fn run() -> Result<()> {
     let Cli { json, command } = parse()?;
-    if let Command::Worker { config } = &command {
+    if let Command::Worker { config, gpu } = &command {
         // Before any runtime, whose threads would escape the worker's confinement.
-        return Ok(anser_worker::serve(&serde_json::from_str(config)?)?);
+        return Ok(anser_worker::serve(&serde_json::from_str(config)?, gpu.as_deref())?);
     }
     actix_web::rt::System::new().block_on(command.run(Output { json }))
 }
@@ -149,8 +162,13 @@ impl Command {
         match self {
             Self::Demo(args) => demo::run(args).await,
             Self::Serve(settings) => serve::run(&settings).await,
-            Self::Runtime { xgboost, settings } => {
-                let path = if xgboost { settings.xgboost()? } else { settings.onnxruntime()? };
+            Self::Runtime { xgboost, openvino, gpu, settings } => {
+                let path = match (xgboost, openvino, gpu) {
+                    (true, ..) => settings.engines.fetch_xgboost(settings.data_dir()),
+                    (_, true, _) => settings.engines.fetch_openvino(settings.data_dir()),
+                    (.., true) => settings.engines.onnxruntime_gpu(),
+                    _ => settings.engines.onnxruntime(),
+                }?;
                 out.show(&serde_json::json!({"path": path.to_string_lossy()}), |_| path.display().to_string())
             }
             Self::Login(login) => login.run(out).await,
@@ -168,6 +186,7 @@ impl ClientCommand {
         match self {
             Self::Whoami => out.show(&client.whoami().await?, access::describe_identity),
             Self::Deploy(args) => args.run(client, out).await,
+            Self::Tune(args) => args.run(client, out).await,
             Self::Infer(args) => args.run(client).await,
             Self::Endpoints { command } => command.unwrap_or(endpoints::Command::List).run(client, out).await,
             Self::Models { command } => command.unwrap_or(models::Command::List).run(client, out).await,

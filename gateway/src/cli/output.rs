@@ -53,6 +53,12 @@ pub fn progress(activity: String, bytes: u64) -> Result<ProgressBar> {
     Ok(ProgressBar::new(bytes).with_style(style).with_message(activity).with_finish(ProgressFinish::AndClear))
 }
 
+pub fn spinner(activity: &'static str) -> Result<ProgressBar> {
+    let spinner = ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {msg} {elapsed}")?);
+    spinner.enable_steady_tick(std::time::Duration::from_millis(100));
+    Ok(spinner.with_message(activity).with_finish(ProgressFinish::AndClear))
+}
+
 pub fn table<const N: usize>(head: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> String {
     layout(Table::new().set_header(head).add_rows(rows))
 }

@@ -80,14 +80,14 @@ impl<T: DeserializeOwned> FromRequest for Json<T> {
     }
 }
 
-/// An empty body is an empty object.
 pub async fn json<T: DeserializeOwned>(request: &HttpRequest, payload: &mut Payload) -> Result<T> {
-    let body = read(request, payload, MAX_JSON_BYTES, |_| Ok(())).await?;
-    let (text, ..) = encoding_rs::UTF_8.decode(&body);
-    parse(if text.trim().is_empty() { "{}" } else { &text })
+    parse(&read(request, payload, MAX_JSON_BYTES, |_| Ok(())).await?)
 }
 
-fn parse<T: DeserializeOwned>(text: &str) -> Result<T> {
+/// An empty body is an empty object.
+pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
+    let (text, ..) = encoding_rs::UTF_8.decode(body);
+    let text = if text.trim().is_empty() { "{}" } else { &text };
     let invalid = |why: String| Code::InvalidRequest.because(format!("the request's body is not valid: {why:.500}"));
     // Serde would also take an array, as the fields in order.
     if !text.trim_start().starts_with('{') {

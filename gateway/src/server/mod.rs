@@ -151,7 +151,8 @@ fn grpc_listener(settings: &Settings, http: SocketAddr) -> Result<Option<TcpList
 }
 
 async fn open(settings: &Settings, data_dir: DataDir) -> Result<App> {
-    let library = settings.onnxruntime()?;
+    let (library, gpus) = (settings.engines.onnxruntime()?, settings.gpus()?);
+    let gpu_library = gpus.first().map(|_| settings.engines.onnxruntime_gpu()).transpose()?;
     let (database, tenants) = data_dir.open_tenants(settings.database_url.as_deref()).await?;
     let tenants = Arc::new(tenants);
     if !tenants.has_operator_key() {
@@ -169,12 +170,14 @@ async fn open(settings: &Settings, data_dir: DataDir) -> Result<App> {
         tenants: Arc::clone(&tenants),
         billing: Arc::clone(&billing),
         // This very program, even after an upgrade has replaced its file.
-        driver: Arc::new(LocalDriver::new("/proc/self/exe".into())),
+        driver: Arc::new(LocalDriver::new("/proc/self/exe".into(), gpus)),
     };
     let max_request_bytes = settings.max_request_size as usize;
     let serving = anser_serving::Settings {
         library,
-        xgboost: settings.xgboost_dir()?,
+        gpu_library,
+        xgboost: settings.engines.xgboost_dir(settings.data_dir())?,
+        openvino: settings.engines.openvino_dir(settings.data_dir())?,
         worker_memory_bytes: settings.worker_memory,
         worker_threads: settings.worker_threads(),
         require_landlock: settings.require_landlock,

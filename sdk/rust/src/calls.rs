@@ -90,6 +90,19 @@ impl Client {
         parse(self.manage(Method::POST, &["endpoints", endpoint, "rollback"])?).await
     }
 
+    /// Finds the fastest way to run the stable version, and uses it. This can take minutes.
+    pub async fn tune(&self, endpoint: &str, request: &TuningRequest) -> Result<Tuning> {
+        self.write(Method::PUT, &["endpoints", endpoint, "tuning"], request).await
+    }
+
+    pub async fn tuning(&self, endpoint: &str) -> Result<Tuning> {
+        self.get(&["endpoints", endpoint, "tuning"]).await
+    }
+
+    pub async fn delete_tuning(&self, endpoint: &str) -> Result<()> {
+        self.delete(&["endpoints", endpoint, "tuning"]).await
+    }
+
     pub async fn metric_series(&self, endpoint: &str) -> Result<MetricSeries> {
         self.get(&["endpoints", endpoint, "metrics"]).await
     }

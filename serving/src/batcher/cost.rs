@@ -43,13 +43,16 @@ impl CostCurve {
         }
     }
 
+    /// The seconds for one row, at the size where they are fewest.
+    pub fn best_row_time(&self) -> Option<f64> {
+        let per_row = |(size, seconds): (usize, &Option<f64>)| Some((*seconds)? / f64::from(1u32 << size));
+        self.measured.iter().enumerate().filter_map(per_row).reduce(f64::min)
+    }
+
     /// The most rows to put in one run.
-    ///
-    /// A request waits for the run before its own, so a run gets half the target. A model that
-    /// misses that even for one row still takes rows that come nearly free, or it would fall behind.
     pub fn row_cap(&mut self, latency_target: Duration) -> usize {
         let mut cost = self.estimate(0, f64::INFINITY).unwrap_or(0.0);
-        let budget = (latency_target.as_secs_f64() / 2.0).max(cost * 1.5);
+        let budget = run_budget(latency_target, cost);
         let mut size = 0;
         while size + 1 < SIZES {
             match self.estimate(size + 1, cost * 2.0) {
@@ -72,6 +75,14 @@ impl CostCurve {
     fn estimate(&self, size: usize, at_most: f64) -> Option<f64> {
         self.measured[size..].iter().flatten().next().map(|seconds| seconds.min(at_most))
     }
+}
+
+/// The seconds that a run may take.
+///
+/// A request waits for the run before its own, so a run gets half the target. A model that
+/// misses that even for one row still takes rows that come nearly free, or it would fall behind.
+pub(crate) fn run_budget(latency_target: Duration, one_row_seconds: f64) -> f64 {
+    (latency_target.as_secs_f64() / 2.0).max(one_row_seconds * 1.5)
 }
 
 #[cfg(test)]

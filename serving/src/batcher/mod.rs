@@ -23,17 +23,19 @@ use anser_tensor::{
     Signature, Tensor, batch,
     frame::{self, BatchResult, FrameId, Outcome, Reply, Report, Slot},
 };
+pub(crate) use cost::run_budget;
 use foldhash::HashMap;
 pub use job::Outputs;
 pub(crate) use job::{Answer, Caller, Ended, Job};
 use parking_lot::Mutex;
+pub(crate) use queue::MAX_BATCH_BYTES;
 pub(crate) use recovery::Loss;
 use tokio::sync::oneshot;
 
 use self::{cost::CostCurve, queue::Queue};
 use crate::{
     revision::{Revision, State},
-    trial::{self, Findings},
+    scratch::{self, Findings},
 };
 
 /// A run is hung once it outlasts its endpoint's timeout, but a short timeout must not cost a worker.
@@ -135,7 +137,7 @@ impl Batcher {
     }
 
     pub fn add(&mut self, Arrival { revision, state, on_loaded, is_first }: Arrival, now: Instant) {
-        let curve = match revision.findings {
+        let curve = match *revision.findings() {
             Findings::Independent(timings) => CostCurve::seeded(timings),
             Findings::Unbatchable(_) => CostCurve::default(),
         };
@@ -152,6 +154,9 @@ impl Batcher {
             suspect: false,
         };
         resident.update_row_cap();
+        if let (Some(seconds), true) = (resident.curve.best_row_time(), is_first) {
+            resident.revision.request_nanos.store((seconds * 1e9) as u64, Relaxed);
+        }
         self.residents.insert(slot, resident);
         self.to_load.push_back(slot);
     }
@@ -262,7 +267,7 @@ impl Batcher {
                 resident.on_loaded.take().map(|deploy| deploy.send(Ok(())));
             }
             (Work::Load, Reply::Control(report)) => {
-                resident.fail_to_load(&trial::reason_in(report), now, &mut self.ended)
+                resident.fail_to_load(&scratch::reason_in(report), now, &mut self.ended)
             }
             (Work::Unload, Reply::Control(_)) => {}
             _ => return Err(Breach("a reply that does not fit its command")),
@@ -327,6 +332,7 @@ impl Resident {
         if result.runs == 1 && !matches!(result.outcomes[..], [Outcome::Refused(_)]) {
             self.curve.observe(rows, result.engine_time);
             self.update_row_cap();
+            self.update_request_time(rows, result);
         }
         let metrics = &mut self.revision.status.lock().metrics;
         metrics.runs += u64::from(result.runs);
@@ -337,9 +343,18 @@ impl Resident {
         metrics.run_time = metrics.run_time.saturating_add(result.engine_time);
     }
 
+    /// It rises slowly and falls at once, so that one heavy request gets no others refused.
+    fn update_request_time(&self, rows: usize, result: &BatchResult) {
+        let at_best = self.curve.best_row_time().filter(|_| self.revision.unbatched_reason().is_none());
+        let run = at_best.map_or(f64::MAX, |seconds| seconds * rows as f64).min(result.engine_time.as_secs_f64());
+        let (new, old) = ((run * 1e9) as u64 / result.outcomes.len() as u64, self.revision.request_nanos.load(Relaxed));
+        self.revision.request_nanos.store(if old == 0 { new } else { new.min(old.saturating_mul(2)) }, Relaxed);
+    }
+
     fn update_row_cap(&mut self) {
-        let options = &self.revision.options;
-        let cap = self.curve.row_cap(options.latency_target()).min(options.max_batch_rows as usize);
+        let Revision { options, tuning, .. } = &*self.revision;
+        let tuned = tuning.as_ref().and_then(|tuning| tuning.row_cap).unwrap_or(usize::MAX);
+        let cap = self.curve.row_cap(options.latency_target()).min(options.max_batch_rows as usize).min(tuned);
         self.revision.row_cap.store(cap, Relaxed);
     }
 }

@@ -7,7 +7,7 @@ use anser_tensor::{batch, frame::MAX_BATCH_REQUESTS};
 use super::job::{Ended, Job};
 
 /// Merging copies the inputs, so a batch stops growing here. One request may be larger.
-const MAX_BATCH_BYTES: usize = 16 << 20;
+pub(crate) const MAX_BATCH_BYTES: usize = 16 << 20;
 
 #[derive(Default)]
 pub(super) struct Queue(pub VecDeque<Job>);

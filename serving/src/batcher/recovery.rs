@@ -109,7 +109,7 @@ impl Batcher {
 impl Resident {
     pub(super) fn fail_to_load(&mut self, reason: &str, now: Instant, ended: &mut Vec<Ended>) {
         let code = if self.on_loaded.is_some() { Code::DeployFailed } else { Code::Unavailable };
-        self.fail(code.because(format!("the model does not load in the tenant's worker: {reason}")), now, ended);
+        self.fail(code.because(format!("the model does not load in its worker: {reason}")), now, ended);
     }
 
     fn fail(&mut self, error: Error, now: Instant, ended: &mut Vec<Ended>) {

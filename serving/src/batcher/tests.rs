@@ -63,10 +63,17 @@ impl Bench {
             model: Name::fixed("model"),
             version: 1,
             deployed_at: Default::default(),
-            source: Source { folder: "folder".into(), main_file: "model.onnx".into(), size_bytes: 0 },
+            source: Source {
+                folder: "folder".into(),
+                main_file: "model.onnx".into(),
+                size_bytes: 0,
+                execution: Default::default(),
+            },
             signature: signature(),
             options,
-            findings: Findings::Independent(instant),
+            resources: Default::default(),
+            trial_findings: Findings::Independent(instant),
+            tuning: None,
         });
         let slot = revision.slot;
         self.batcher.add(Arrival { revision, state: Arc::default(), on_loaded: None, is_first: true }, self.now);

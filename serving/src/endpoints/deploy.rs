@@ -13,12 +13,14 @@ use super::{
     rollout::{Rollout, Step},
 };
 use crate::{
-    Options, Revision, Serving, State,
+    Options, Revision, Serving, State, Tuning,
     entity::{endpoint, version},
+    home::Home,
     models::{StoredSignature, find_version},
     pool::{self, MAX_WAITING_DEPLOYS, Pool, Route},
     routing::Routing,
-    trial,
+    scratch::Scratch,
+    tuning,
 };
 
 /// The inference protocol has a route of its own at `/v2/models/stats`.
@@ -41,6 +43,8 @@ struct Change<'a> {
     pool: &'a Arc<Pool>,
     name: Name,
     old: Option<endpoint::Model>,
+    /// Replaces the tuning that is stored for the stable version.
+    retuning: Option<Option<Tuning>>,
     _turn: (SemaphorePermit<'a>, MutexGuard<'a, ()>),
 }
 
@@ -58,12 +62,16 @@ impl Serving {
         }
         let (Deployment { model, version: number, traffic, options }, pool) = (wanted, self.pool(by.tenant()));
         let change = Change::begin(self, by, &pool, name).await?;
-        let options = options(change.old.as_ref().map(|old| old.options).unwrap_or_default()).checked()?;
+        let old_options = change.old.as_ref().map(|old| old.options.clone()).unwrap_or_default();
+        let mut options = options(old_options.clone()).checked()?;
+        if options.resources != old_options.resources {
+            options.resources = self.check_resources(options.resources)?;
+        }
         let version_of =
             async |model: Name| find_version(self.database.read(), by.tenant(), &model, number).await.map(|row| row.id);
 
         let rollout = if let Some(old) = &change.old {
-            let current = || pool.routes.read().get(&change.name).map(|routing| routing.stable.revision.model.clone());
+            let current = || change.stable().map(|route| route.revision.model.clone());
             let version = match model.or_else(|| number.and_then(|_| current())) {
                 Some(model) => Some(version_of(model).await?),
                 None => None,
@@ -90,11 +98,24 @@ impl Serving {
         self.take_step(by, name, Step::RollBack, "endpoint.roll_back").await
     }
 
+    /// Reloads the stable version with `tuning`, which was made for `tuned`.
+    pub(crate) async fn apply_tuning(&self, by: &Member, tuned: &Revision, tuning: Option<Tuning>) -> Result<()> {
+        let pool = self.pool(by.tenant());
+        let mut change = Change::begin(self, by, &pool, tuned.name.clone()).await?;
+        let is_current = change.stable().is_some_and(|route| route.revision.slot == tuned.slot);
+        let changed = || Code::InUse.because("the endpoint was changed meanwhile; try again");
+        let old = change.old.as_ref().filter(|_| is_current).ok_or_else(changed)?;
+        let (rollout, options) = (Rollout::of(old), old.options.clone());
+        let action = if tuning.is_some() { "endpoint.tune" } else { "endpoint.untune" };
+        change.retuning = Some(tuning);
+        change.apply(rollout, options, action).await.map(drop)
+    }
+
     async fn take_step(&self, by: &Member, name: Name, step: Step, action: &'static str) -> Result<Endpoint> {
         let pool = self.pool(by.tenant());
         let change = Change::begin(self, by, &pool, name).await?;
         let old = change.old.as_ref().ok_or_else(|| Error::not_found("endpoint", &change.name))?;
-        let (rollout, options) = (Rollout::of(old).after(step)?, old.options);
+        let (rollout, options) = (Rollout::of(old).after(step)?, old.options.clone());
         change.apply(rollout, options, action).await
     }
 }
@@ -108,7 +129,19 @@ impl<'a> Change<'a> {
         let turn = (place, pool.changing.lock().await);
         serving.check_running()?;
         serving.tenants.check_standing(by)?;
-        Ok(Self { old: find(serving.database.read(), by.tenant(), &name).await?, serving, by, pool, name, _turn: turn })
+        Ok(Self {
+            old: find(serving.database.read(), by.tenant(), &name).await?,
+            serving,
+            by,
+            pool,
+            name,
+            retuning: None,
+            _turn: turn,
+        })
+    }
+
+    fn stable(&self) -> Option<Arc<Route>> {
+        self.pool.routes.read().get(&self.name).map(|routing| Arc::clone(&routing.stable))
     }
 
     async fn apply(self, rollout: Rollout, options: Options, action: &'static str) -> Result<Endpoint> {
@@ -129,19 +162,24 @@ impl<'a> Change<'a> {
         };
         // A change to the candidate alone must work even while that candidate keeps the stable version from loading.
         let leaves_stable = |old: &endpoint::Model| {
-            (old.version_id, old.options) == (rollout.stable, options) && Rollout::of(old) != rollout
+            old.version_id == rollout.stable && old.options == row.options && Rollout::of(old) != rollout
         };
-        let current = || self.pool.routes.read().get(&self.name).map(|routing| Arc::clone(&routing.stable));
-        let stable = match self.old.as_ref().filter(|old| leaves_stable(old)).and_then(|_| current()) {
+        let home = self.serving.home(self.pool, &row)?;
+        let stable = match self.old.as_ref().filter(|old| leaves_stable(old)).and_then(|_| self.stable()) {
             Some(untouched) => untouched,
-            None => self.loaded(&row, rollout.stable, None).await?,
+            None => self.loaded(&row, &home, rollout.stable, None).await?,
         };
         let candidate = match rollout.candidate {
-            Some((version, traffic)) => Some((self.loaded(&row, version, Some(&stable.revision)).await?, traffic)),
+            Some((version, traffic)) => {
+                Some((self.loaded(&row, &home, version, Some(&stable.revision)).await?, traffic))
+            }
             None => None,
         };
+        if let Some(old) = self.stable() {
+            self.serving.match_replicas(&stable, &old).await;
+        }
         let mut routing = Routing::new(stable, candidate);
-        self.record(row, action, routing.to_string()).await?;
+        self.record(row, &home, action, routing.to_string()).await?;
         {
             let mut routes = self.pool.routes.write();
             routing.history = routes.remove(&self.name).map(|old| old.into_history(now)).unwrap_or_default();
@@ -151,7 +189,13 @@ impl<'a> Change<'a> {
     }
 
     /// A route to a version, which is loaded unless the endpoint serves it in this very way already.
-    async fn loaded(&self, row: &endpoint::Model, id: VersionId, beside: Option<&Revision>) -> Result<Arc<Route>> {
+    async fn loaded(
+        &self,
+        row: &endpoint::Model,
+        home: &Home,
+        id: VersionId,
+        beside: Option<&Revision>,
+    ) -> Result<Arc<Route>> {
         let (model, mut version) = named_version(self.serving.database.read(), row.tenant_id, id).await?;
         let source = self.serving.source(&version);
         let serves_it = |route: &&Arc<Route>| {
@@ -159,33 +203,47 @@ impl<'a> Change<'a> {
         };
         let live =
             self.pool.routes.read().get(&self.name).and_then(|routing| routing.routes().find(serves_it).cloned());
+        let tuning = match self.retuning.as_ref().filter(|_| id == row.version_id) {
+            Some(new) => new.clone(),
+            None => self.serving.stored_tuning(row, id, &home.launcher.hardware()).await?,
+        };
         match live {
-            Some(route) if route.revision.options == row.options => return Ok(route),
+            Some(route) if route.revision.options == row.options && route.revision.tuning == tuning => {
+                return Ok(route);
+            }
             Some(_) => {}
             None => version = self.tried(version).await?,
         }
-        let revision = self.serving.new_revision(row, model, &version)?;
+        let revision = self.serving.new_revision(row, home, model, &version, tuning)?;
+        self.serving.fetch_engines_for(&revision.source).await?;
         beside.map_or(Ok(()), |stable| check_interchangeable(stable, &revision))?;
         let (on_loaded, loaded) = oneshot::channel();
-        let route = self.pool.add(revision, Some(on_loaded));
+        let route = self.pool.add(revision, home.clone(), Some(on_loaded));
         loaded.await.unwrap_or_else(|_| Err(pool::stopping())).map(|()| route)
     }
 
-    /// Gives a version its trial, and stores what that found.
+    /// A version is first loaded in a worker of its own, on the CPU. The check for independent rows never fails it.
     async fn tried(&self, version: version::Model) -> Result<version::Model> {
-        let Serving { settings, database, .. } = self.serving;
-        self.serving.fetch_engine_for(&version).await?;
+        let (Serving { settings, database, .. }, source) = (self.serving, self.serving.source(&version));
+        self.serving.fetch_engines_for(&source).await?;
+        let mut worker = Scratch::start(&self.pool.shared.launcher, settings.load_timeout).await?;
+        let found = async { Ok::<_, String>((worker.load(&source).await?, worker.probe(None).await)) }.await;
+        worker.stop().await;
         let (signature, findings) =
-            trial::run(&self.pool.launcher, &self.serving.source(&version), settings.load_timeout).await?;
+            found.map_err(|why| Code::DeployFailed.because(format!("the model does not load: {why}")))?;
         let (signature, findings) = (Set(Some(StoredSignature(signature))), Set(Some(findings)));
         Ok(version::ActiveModel { signature, findings, ..version.into_active_model() }
             .update(database.write_directly())
             .await?)
     }
 
-    async fn record(&self, row: endpoint::Model, action: &'static str, detail: String) -> Result<()> {
+    async fn record(&self, row: endpoint::Model, home: &Home, action: &'static str, detail: String) -> Result<()> {
         let (Serving { database, tenants, .. }, tenant) = (self.serving, row.tenant_id);
-        let (transaction, row) = (database.write().await?, row.into_active_model().reset_all());
+        let transaction = database.write().await?;
+        if let Some(new) = self.retuning.clone() {
+            tuning::store(&transaction, &row, home.launcher.hardware(), new).await?;
+        }
+        let row = row.into_active_model().reset_all();
         if self.old.is_none() {
             check_quota(&transaction, tenant, tenants.lock_limits(&transaction, tenant).await?).await?;
             row.insert(&transaction).await?;

@@ -14,11 +14,11 @@ use sea_orm::{ColumnTrait, ConnectionTrait, Order, QueryFilter, QuerySelect};
 
 use self::rollout::Rollout;
 use crate::{
-    Revision, Serving,
+    Revision, Serving, Tuning,
     entity::{endpoint, model, version},
-    revision::Blueprint,
+    home::Home,
+    revision::{Blueprint, Source},
     routing::Routing,
-    runtime,
 };
 
 pub struct Endpoint {
@@ -33,11 +33,14 @@ impl Serving {
     pub(crate) async fn restore_endpoints(&self) -> Result<()> {
         for row in endpoint::Entity::everywhere().all(self.database.read()).await? {
             let (pool, rollout) = (self.pool(row.tenant_id), Rollout::of(&row));
+            let home = self.home(&pool, &row)?;
             let restore = async |id| {
                 let (model, version) = named_version(self.database.read(), row.tenant_id, id).await?;
+                let tuning = self.stored_tuning(&row, id, &home.launcher.hardware()).await?;
+                let revision = self.new_revision(&row, &home, model, &version, tuning)?;
                 // If this fails, it is in the log, and the endpoint shows that it cannot load.
-                let _ = self.fetch_engine_for(&version).await;
-                Ok::<_, Error>(pool.add(self.new_revision(&row, model, &version)?, None))
+                let _ = self.fetch_engines_for(&revision.source).await;
+                Ok::<_, Error>(pool.add(revision, home.clone(), None))
             };
             let candidate = match rollout.candidate {
                 Some((id, traffic)) => Some((restore(id).await?, traffic)),
@@ -49,29 +52,30 @@ impl Serving {
         Ok(())
     }
 
-    /// ONNX Runtime is fetched before the server starts, and XGBoost only once a model needs it.
-    async fn fetch_engine_for(&self, version: &version::Model) -> Result<()> {
-        if anser_tensor::frame::is_xgboost(version.main_file.as_ref()) {
-            let folder = self.settings.xgboost.clone();
-            let fetched = tokio::task::spawn_blocking(move || runtime::XGBOOST.ensure_in(&folder)).await;
-            fetched.map_err(Error::internal)?.map_err(|error| Error::unavailable("XGBoost", error))?;
-        }
-        Ok(())
-    }
-
-    fn new_revision(&self, row: &endpoint::Model, model: Name, version: &version::Model) -> Result<Arc<Revision>> {
+    fn new_revision(
+        &self,
+        row: &endpoint::Model,
+        Home { launcher, .. }: &Home,
+        model: Name,
+        version: &version::Model,
+        tuning: Option<Tuning>,
+    ) -> Result<Arc<Revision>> {
+        let execution = tuning.as_ref().map_or_else(|| launcher.plain_execution(), |tuning| tuning.after.execution);
         let tried = version.signature.clone().zip(version.findings.clone());
-        let (signature, findings) = tried.ok_or_else(|| Error::internal("a deployed version has had no trial"))?;
+        let (signature, trial_findings) =
+            tried.ok_or_else(|| Error::internal("a deployed version has had no trial"))?;
         Ok(Revision::new(Blueprint {
             endpoint: row.id,
             name: row.name.clone(),
             model,
             version: version.number.cast_unsigned(),
-            source: self.source(version),
+            source: Source { execution, ..self.source(version) },
             signature: signature.0,
-            options: row.options,
+            options: row.options.clone(),
             deployed_at: row.deployed_at,
-            findings,
+            resources: launcher.resources.clone(),
+            trial_findings,
+            tuning,
         }))
     }
 

@@ -1,10 +1,10 @@
-//! A revision's first replica lives in its tenant's shared worker. Each further one has a worker of its own.
+//! A revision's first replica lives in its endpoint's home. Each further one has a worker of its own.
 
 mod policy;
 
-use std::{sync::Arc, time::Instant};
+use std::{ops::RangeInclusive, sync::Arc, time::Instant};
 
-use anser_base::Result;
+use anser_base::{ClaimId, Result};
 use tokio::sync::{
     OwnedSemaphorePermit,
     oneshot::{self, error::TryRecvError},
@@ -12,8 +12,9 @@ use tokio::sync::{
 
 use self::policy::{Observation, Policy};
 use crate::{
-    Metrics, Serving,
+    Metrics, Options, Serving,
     history::Counts,
+    link::Launcher,
     pool::{Replica, Route},
 };
 
@@ -53,11 +54,10 @@ impl Serving {
         if !scaler.has_settled(route) {
             return;
         }
-        let least = options.min_replicas.max(1);
-        let most =
-            options.max_replicas.unwrap_or(DEFAULT_MAX_REPLICAS.min(self.settings.worker_threads as u32)).max(least);
         let replicas = 1 + route.further.read().len() as u32;
-        let Some(mut decision) = scaler.policy.decide(seen, replicas, least..=most, options.latency_target()) else {
+        let Some(mut decision) =
+            scaler.policy.decide(seen, replicas, self.replica_range(options), options.latency_target())
+        else {
             return;
         };
 
@@ -78,13 +78,39 @@ impl Serving {
         route.revision.status.lock().scaling_reason = decision.reason;
     }
 
+    /// Replicas with resources are paid for by time, so they are added only up to a maximum that was asked for.
+    fn replica_range(&self, options: &Options) -> RangeInclusive<u32> {
+        let by_default = if options.resources.is_empty() {
+            DEFAULT_MAX_REPLICAS.min(self.settings.worker_threads as u32)
+        } else {
+            1
+        };
+        let least = options.min_replicas.max(1);
+        least..=options.max_replicas.unwrap_or(by_default).max(least)
+    }
+
+    /// Gives a route that is about to take over as many replicas as the one before it has, as far as there is room.
+    pub(crate) async fn match_replicas(&self, new: &Route, old: &Route) {
+        let most = *self.replica_range(&new.revision.options).end() as usize - 1;
+        let wanted = old.further.read().len().min(most);
+        let missing = wanted.saturating_sub(new.further.read().len());
+        let places = (0..missing).map_while(|_| Arc::clone(&new.pool.further_replicas).try_acquire_owned().ok());
+        let starting: Vec<_> = places.map(|place| self.start_replica(new, place)).collect();
+        for (replica, loaded) in starting {
+            if let Ok(Ok(())) = loaded.await {
+                new.further.write().push(replica);
+                new.revision.status.lock().scaling_reason = "started with the replicas that it took over from".into();
+            }
+        }
+    }
+
     fn start_replica(
         &self,
         route: &Route,
         place: OwnedSemaphorePermit,
     ) -> (Arc<Replica>, oneshot::Receiver<Result<()>>) {
         let (on_loaded, loaded) = oneshot::channel();
-        let host = self.start_host(route.pool.launcher.clone(), Some(place));
+        let host = self.start_host(Launcher { claim: ClaimId::generate(), ..route.home.launcher.clone() }, Some(place));
         (Arc::new(Replica::further(host, &route.revision, on_loaded)), loaded)
     }
 }

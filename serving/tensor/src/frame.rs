@@ -13,7 +13,7 @@ use std::{
 use bytes::{Buf, BufMut, Bytes, TryGetError};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Datatype, Shape, Signature, Tensor, TensorError};
+use crate::{Datatype, Execution, Shape, Signature, Tensor, TensorError};
 
 pub const VERSION: u16 = 1;
 pub const HEADER_BYTES: usize = 16;
@@ -40,8 +40,9 @@ pub struct Slot(pub u64);
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct WorkerConfig {
     pub library: PathBuf,
-    /// An unpacked XGBoost wheel, which may be filled only after the worker has started.
+    /// These two are unpacked wheels, which may be filled only after the worker has started.
     pub xgboost: PathBuf,
+    pub openvino: PathBuf,
     /// Apart from the libraries, the only folder that the worker can read.
     pub models: PathBuf,
     pub memory_bytes: u64,
@@ -56,6 +57,8 @@ pub struct WorkerConfig {
 
 /// Within [`WorkerConfig::xgboost`].
 pub const XGBOOST_LIBRARY: &str = "xgboost/lib/libxgboost.so";
+/// Within [`WorkerConfig::openvino`].
+pub const OPENVINO_LIBRARY: &str = "onnxruntime_ep_openvino/libonnxruntime_providers_openvino_plugin.so";
 
 /// Whether a model's main file is for XGBoost. Any other is for ONNX Runtime.
 pub fn is_xgboost(file: &Path) -> bool {
@@ -75,10 +78,12 @@ pub enum Control {
         slot: Slot,
         folder: PathBuf,
         file: PathBuf,
+        execution: Execution,
     },
     /// Find out whether the model's rows are independent, and what they cost.
     Probe {
         slot: Slot,
+        tolerance: Option<f64>,
     },
     Unload {
         slot: Slot,

@@ -1,12 +1,15 @@
 //! Tensors and their wire forms, shared by the gateway and the worker. No I/O happens here.
 
 pub mod batch;
+mod compare;
 mod datatype;
+mod execution;
 pub mod frame;
 mod json;
 pub mod oip;
 pub mod openai;
 mod request;
+pub mod sample;
 mod signature;
 mod tensor;
 #[cfg(test)]
@@ -14,7 +17,9 @@ mod testing;
 pub mod text;
 pub mod tf_serving;
 
+pub use compare::Difference;
 pub use datatype::Datatype;
+pub use execution::{Execution, Precision, Provider};
 pub use request::{BadRequest, Served};
 pub use signature::{Dim, Signature, TensorSpec};
 pub use tensor::{MAX_RANK, Shape, Tensor, TensorError, push_string};

@@ -1,6 +1,6 @@
 //! Limits that a worker puts on itself, and cannot lift.
 
-use std::{collections::BTreeMap, fs, io, os::unix::net::UnixDatagram, path::Path};
+use std::{collections::BTreeMap, fs, io, path::Path};
 
 use anser_tensor::frame::WorkerConfig;
 use landlock::{
@@ -8,6 +8,7 @@ use landlock::{
     path_beneath_rules,
 };
 use rustix::{
+    net::{AddressFamily, SocketType},
     process::{Resource, Rlimit, setrlimit},
     thread::{CapabilitySet, CapabilitySets, set_capabilities},
 };
@@ -17,6 +18,13 @@ use seccompiler::{
 
 /// The engine reads these to choose its kernels.
 const CPU_DESCRIPTIONS: [&str; 2] = ["/proc/cpuinfo", "/sys/devices/system/cpu"];
+/// What NVIDIA's driver and libraries read, and what they also write. They write their threads' names.
+#[rustfmt::skip]
+const GPU_READABLE: [&str; 12] = [
+    "/etc/ld.so.cache", "/lib", "/lib64", "/usr/lib", "/usr/lib64", "/usr/local/cuda", "/proc/devices",
+    "/proc/driver/nvidia", "/proc/modules", "/proc/self", "/proc/sys/vm", "/sys",
+];
+const GPU_WRITABLE: [&str; 4] = ["/dev/nvidiactl", "/dev/nvidia-uvm", "/dev/nvidia-uvm-tools", "/proc/self/task"];
 
 #[derive(Debug, thiserror::Error)]
 pub enum ConfineError {
@@ -41,7 +49,7 @@ pub enum ConfineError {
     Seccomp(#[from] seccompiler::Error),
 }
 
-pub fn process(config: &WorkerConfig) -> Result<(), ConfineError> {
+pub fn process(config: &WorkerConfig, gpu: Option<&Path>) -> Result<(), ConfineError> {
     if fs::read_dir("/proc/self/task")?.count() > 1 {
         return Err(ConfineError::Threads);
     }
@@ -50,39 +58,45 @@ pub fn process(config: &WorkerConfig) -> Result<(), ConfineError> {
     for (resource, limit) in [(Resource::Data, config.memory_bytes), (Resource::Core, 0)] {
         setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
     }
-    thread(&[&config.models, &config.xgboost], config.require_landlock)
+    let mut readable = vec![config.models.as_path(), &config.xgboost, &config.openvino];
+    // The GPU's providers are further libraries beside the engine's.
+    readable.extend(gpu.and(config.library.parent()));
+    thread(&readable, gpu, config.require_landlock)
 }
 
 /// Confines the calling thread, and every thread that it starts later.
-fn thread(readable: &[&Path], require_landlock: bool) -> Result<(), ConfineError> {
+fn thread(readable: &[&Path], gpu: Option<&Path>, require_landlock: bool) -> Result<(), ConfineError> {
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
 
-    let files_confined = restrict_files(readable)?;
-    if require_landlock && !files_confined {
+    let files_confined = restrict_files(readable, gpu)?;
+    // A GPU's worker may open files for writing, and only Landlock says which.
+    if (require_landlock || gpu.is_some()) && !files_confined {
         return Err(ConfineError::NoLandlock);
     }
-    seccompiler::apply_filter(&system_call_filter()?)?;
+    seccompiler::apply_filter(&system_call_filter(gpu.is_some())?)?;
 
     if files_confined && fs::read_dir("/").is_ok() {
         return Err(ConfineError::Ineffective("list the root folder"));
     }
-    if UnixDatagram::unbound().is_ok() {
+    if rustix::net::socket(AddressFamily::INET, SocketType::DGRAM, None).is_ok() {
         return Err(ConfineError::Ineffective("open a socket"));
     }
     Ok(())
 }
 
-fn restrict_files(readable: &[&Path]) -> Result<bool, landlock::RulesetError> {
+fn restrict_files(readable: &[&Path], gpu: Option<&Path>) -> Result<bool, landlock::RulesetError> {
     // An older kernel enforces the part that it knows, and the system call filter covers the rest.
-    let abi = ABI::V6;
-    let paths = CPU_DESCRIPTIONS.iter().map(Path::new).chain(readable.iter().copied());
+    let (abi, for_gpu) = (ABI::V6, |paths: &'static [&str]| paths.iter().filter(|_| gpu.is_some()).map(Path::new));
+    let readable = CPU_DESCRIPTIONS.iter().map(Path::new).chain(for_gpu(&GPU_READABLE)).chain(readable.iter().copied());
+    let using = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
     let status = Ruleset::default()
         .handle_access(AccessFs::from_all(abi))?
         .handle_access(AccessNet::from_all(abi))?
         .scope(Scope::from_all(abi))?
         .create()?
-        .add_rules(path_beneath_rules(paths, AccessFs::ReadFile | AccessFs::ReadDir))?
+        .add_rules(path_beneath_rules(readable, AccessFs::ReadFile | AccessFs::ReadDir))?
+        .add_rules(path_beneath_rules(for_gpu(&GPU_WRITABLE).chain(gpu), using))?
         .restrict_self()?;
     Ok(status.ruleset != RulesetStatus::NotEnforced)
 }
@@ -110,12 +124,21 @@ const ALSO_ALLOWED: &[libc::c_long] = &[libc::SYS_stat, libc::SYS_lstat, libc::S
 #[cfg(not(target_arch = "x86_64"))]
 const ALSO_ALLOWED: &[libc::c_long] = &[];
 
-fn system_call_filter() -> Result<BpfProgram, seccompiler::BackendError> {
-    let masked = |argument: u8, mask: i32, value: i32| {
+/// The driver is spoken to through `ioctl` and shared mappings. CUDA also listens on a unix socket, but connects to none.
+#[rustfmt::skip]
+const ALLOWED_WITH_GPU: &[libc::c_long] = &[
+    libc::SYS_ioctl, libc::SYS_mmap, libc::SYS_openat, libc::SYS_eventfd2, libc::SYS_pipe2,
+    libc::SYS_bind, libc::SYS_listen, libc::SYS_setsockopt, libc::SYS_sysinfo, libc::SYS_uname, libc::SYS_getuid,
+    libc::SYS_geteuid, libc::SYS_get_mempolicy, libc::SYS_sched_get_priority_min, libc::SYS_sched_get_priority_max,
+    #[cfg(target_arch = "x86_64")] libc::SYS_poll,
+];
+
+fn system_call_filter(has_gpu: bool) -> Result<BpfProgram, seccompiler::BackendError> {
+    let condition = |argument: u8, mask: i32, value: i32| {
         let operator = SeccompCmpOp::MaskedEq(u64::from(mask.cast_unsigned()));
-        let value = u64::from(value.cast_unsigned());
-        SeccompRule::new(vec![SeccompCondition::new(argument, SeccompCmpArgLen::Dword, operator, value)?])
+        SeccompCondition::new(argument, SeccompCmpArgLen::Dword, operator, u64::from(value.cast_unsigned()))
     };
+    let masked = |argument, mask, value| SeccompRule::new(vec![condition(argument, mask, value)?]);
     let writing = libc::O_ACCMODE | libc::O_CREAT | libc::O_TRUNC;
     let mut rules: BTreeMap<_, _> = ALWAYS_ALLOWED.iter().chain(ALSO_ALLOWED).map(|&call| (call, vec![])).collect();
     rules.extend([
@@ -123,9 +146,26 @@ fn system_call_filter() -> Result<BpfProgram, seccompiler::BackendError> {
         // The memory limit counts neither shared mappings nor those that pose as a stack.
         (libc::SYS_mmap, vec![masked(3, libc::MAP_SHARED | libc::MAP_GROWSDOWN, 0)?]),
         (libc::SYS_clone, vec![masked(0, libc::CLONE_THREAD, libc::CLONE_THREAD)?]),
+        // A descriptor's own flags, which listing a folder reads. Other commands could signal another process.
+        (
+            libc::SYS_fcntl,
+            vec![
+                masked(1, -1, libc::F_GETFL)?,
+                masked(1, -1, libc::F_SETFL)?,
+                masked(1, -1, libc::F_GETFD)?,
+                masked(1, -1, libc::F_SETFD)?,
+            ],
+        ),
         // `abort` signals its own process.
         (libc::SYS_tgkill, vec![masked(0, -1, std::process::id().cast_signed())?]),
     ]);
+    if has_gpu {
+        rules.extend(ALLOWED_WITH_GPU.iter().map(|&call| (call, vec![])));
+        // A datagram socket could send without connecting.
+        let unix_packets = vec![condition(0, -1, libc::AF_UNIX)?, condition(1, 0xf, libc::SOCK_SEQPACKET)?];
+        rules.insert(libc::SYS_socket, vec![SeccompRule::new(unix_packets)?]);
+        rules.insert(libc::SYS_prlimit64, vec![masked(0, -1, 0)?]);
+    }
     // "No such call" makes libc fall back, for example from `clone3`, whose flags a filter cannot see.
     let otherwise = SeccompAction::Errno(libc::ENOSYS.cast_unsigned());
     SeccompFilter::new(rules, otherwise, SeccompAction::Allow, std::env::consts::ARCH.try_into()?)?.try_into()
@@ -135,7 +175,7 @@ fn system_call_filter() -> Result<BpfProgram, seccompiler::BackendError> {
 mod tests {
     use std::{
         net::{TcpListener, TcpStream},
-        os::unix::net::{UnixListener, UnixStream},
+        os::unix::net::{UnixDatagram, UnixListener, UnixStream},
         process::Command,
     };
 
@@ -159,19 +199,25 @@ mod tests {
                 ("a new file", fs::write(own.join("new"), "").is_ok()),
                 ("a TCP socket", TcpStream::connect(address).is_ok()),
                 ("a unix socket", UnixStream::connect(&socket).is_ok()),
+                ("a datagram socket", UnixDatagram::unbound().is_ok()),
                 ("a program", Command::new("/bin/true").status().is_ok()),
             ]
         };
         assert!(reachable().iter().all(|&(_, reached)| reached), "{:?}", reachable());
 
-        std::thread::scope(|scope| {
-            scope.spawn(|| {
-                thread(&[&own], true).unwrap();
+        let [given, other] = ["gpu0", "gpu1"].map(|name| root.path().join(name));
+        [&given, &other].into_iter().for_each(|device| fs::write(device, "").unwrap());
+        for gpu in [None, Some(given.as_path())] {
+            let confined = || {
+                thread(&[&own], gpu, true).unwrap();
                 // A thread started afterwards, as the engine's are, inherits the confinement.
-                let reached = scope.spawn(reachable).join().unwrap();
+                let reached = std::thread::scope(|scope| scope.spawn(reachable).join().unwrap());
                 assert!(reached.iter().all(|&(_, reached)| !reached), "{reached:?}");
                 assert_eq!(fs::read(own.join("model")).unwrap(), b"weights");
-            });
-        });
+                let opens = |device| fs::File::options().read(true).write(true).open(device).is_ok();
+                assert_eq!([opens(&given), opens(&other)], [gpu.is_some(), false]);
+            };
+            std::thread::scope(|scope| scope.spawn(confined).join().unwrap());
+        }
     }
 }

@@ -2,16 +2,20 @@
 
 use std::path::Path;
 
-use anser_tensor::{Datatype, Dim, Signature, Tensor, TensorSpec, frame::MAX_TENSORS, push_string};
+use anser_tensor::{
+    Datatype, Dim, Execution, Signature, Tensor, TensorSpec,
+    frame::{MAX_TENSORS, WorkerConfig},
+    push_string,
+};
 use ort::{
-    environment::{Environment, EnvironmentBuilder, GlobalThreadPoolOptions},
+    environment::{EnvironmentBuilder, GlobalThreadPoolOptions},
     logging::LogLevel,
     memory::Allocator,
     session::{Session, SessionInputValue},
     value::{DynTensor, DynTensorValueType, DynValue, Outlet, TensorElementType, ValueType},
 };
 
-use crate::{model::Model, onnx::Outline, zip_map::Classes};
+use crate::{model::Model, onnx::Outline, providers::Providers, zip_map::Classes};
 
 const DATATYPES: [(Datatype, TensorElementType); 14] = [
     (Datatype::Fp32, TensorElementType::Float32),
@@ -38,37 +42,34 @@ impl Library {
         ort::init_from(path).map(Self).map_err(|error| format!("cannot load ONNX Runtime: {error}"))
     }
 
-    pub fn start(self, threads: usize) -> Result<Engine, String> {
+    pub fn start(self, config: &WorkerConfig) -> Result<Engine, String> {
         let start = || {
             // One pool for all models keeps an idle model free of threads. Spinning would burn neighbours' time.
-            let pool = GlobalThreadPoolOptions::default().with_intra_threads(threads)?;
+            let pool = GlobalThreadPoolOptions::default().with_intra_threads(config.engine_threads)?;
             let pool = pool.with_inter_threads(1)?.with_spin_control(false)?;
             self.0.with_telemetry(false).with_global_thread_pool(pool).build()
         };
         let environment = start().map_err(|error| format!("cannot start ONNX Runtime: {error}"))?;
         environment.set_log_level(LogLevel::Fatal);
-        Ok(Engine(environment))
+        Ok(Engine(Providers::new(environment, config)))
     }
 }
 
-pub struct Engine(Environment);
+pub struct Engine(Providers);
 
 impl Engine {
     /// Loads `file`, a path within `folder`.
-    pub fn load(&self, folder: &Path, file: &Path) -> Result<OnnxModel, String> {
+    pub fn load(&self, folder: &Path, file: &Path, execution: Execution) -> Result<OnnxModel, String> {
         let path = folder.join(file);
         let outline = Outline::read(&path).map_err(|error| error.to_string())?;
         if let Some(missing) = outline.external_files.iter().find(|name| !path.with_file_name(name).is_file()) {
             return Err(format!("the external data file '{}' is not among the model's files", missing.display()));
         }
-        let open = || -> ort::Result<Session> {
-            // An arena never returns memory, so one large request would starve the tenant's other models.
-            let cpu = ort::ep::CPU::default().with_arena_allocator(false).build().error_on_failure();
-            let builder = Session::builder(&self.0)?.with_execution_providers([cpu])?;
-            builder.with_log_level(LogLevel::Fatal)?.commit_from_file(&path)
-        };
         // Where the server keeps its files is none of the tenant's business.
-        let session = open().map_err(|error| reason(error).replace(&format!("{}/", folder.display()), ""))?;
+        let session = self
+            .0
+            .open(&path, execution)
+            .map_err(|error| reason(error).replace(&format!("{}/", folder.display()), ""))?;
         let zip_maps: Vec<_> =
             session.outputs().iter().map(|output| outline.zip_maps.get(output.name()).cloned()).collect();
         let signature = Signature {

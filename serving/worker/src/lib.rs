@@ -9,6 +9,8 @@ mod engine;
 mod model;
 pub mod onnx;
 mod probe;
+mod providers;
+mod quantise;
 mod run;
 mod server;
 mod xgboost;
@@ -17,17 +19,19 @@ mod zip_map;
 use std::{
     io::{self, Write},
     os::{fd::AsFd, unix::net::UnixStream},
+    path::Path,
 };
 
 use anser_tensor::frame::{GREETING, Reply, Report, WorkerConfig};
 
 /// Serves the gateway on standard input, which must be a socket, until it hangs up.
+/// `gpu` is the device file of the GPU that the worker has been given.
 ///
 /// Call this before the process starts any thread: confinement covers only threads made later.
-pub fn serve(config: &WorkerConfig) -> io::Result<()> {
+pub fn serve(config: &WorkerConfig, gpu: Option<&Path>) -> io::Result<()> {
     rustix::thread::set_name(c"anser-worker")?;
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let started = start(config);
+    let started = start(config, gpu);
 
     let report = started.as_ref().map_or_else(|reason| Report::Failed(reason.clone()), |_| Report::Done);
     let mut greeting = Vec::new();
@@ -37,10 +41,10 @@ pub fn serve(config: &WorkerConfig) -> io::Result<()> {
     server::serve(socket, started.map_err(io::Error::other)?, config)
 }
 
-fn start(config: &WorkerConfig) -> Result<model::Engines, String> {
+fn start(config: &WorkerConfig, gpu: Option<&Path>) -> Result<model::Engines, String> {
     // With the library mapped first, the confined process needs no access to any system folder.
     let library = engine::Library::open(&config.library)?;
-    confine::process(config).map_err(|error| format!("the worker cannot confine itself: {error}"))?;
+    confine::process(config, gpu).map_err(|error| format!("the worker cannot confine itself: {error}"))?;
     let xgboost = xgboost::Xgboost::new(config.xgboost.clone(), config.engine_threads);
-    Ok(model::Engines { onnx: library.start(config.engine_threads)?, xgboost })
+    Ok(model::Engines { onnx: library.start(config)?, xgboost })
 }

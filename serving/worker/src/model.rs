@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path};
 
-use anser_tensor::{Signature, Tensor};
+use anser_tensor::{Execution, Provider, Signature, Tensor};
 
 use crate::{embedder::Embedder, engine::Engine, xgboost::Xgboost};
 
@@ -23,11 +23,19 @@ pub struct Engines {
 
 impl Engines {
     /// Loads `file`, a path within `folder`. Returns the signature that the gateway is to show.
-    pub fn load(&self, folder: &Path, file: &Path) -> Result<(Signature, Box<dyn Model>), String> {
+    pub fn load(
+        &self,
+        folder: &Path,
+        file: &Path,
+        execution: Execution,
+    ) -> Result<(Signature, Box<dyn Model>), String> {
         let model: Box<dyn Model> = if anser_tensor::frame::is_xgboost(file) {
-            Box::new(self.xgboost.load(&folder.join(file))?)
+            if execution.provider != Provider::Cpu {
+                return Err("XGBoost models run only on the CPU".into());
+            }
+            Box::new(self.xgboost.load(&folder.join(file), execution.threads)?)
         } else {
-            match self.onnx.load(folder, file)? {
+            match self.onnx.load(folder, file, execution)? {
                 encoder if Embedder::suits(folder, encoder.signature()) => Box::new(Embedder::new(folder, encoder)?),
                 plain => Box::new(plain),
             }

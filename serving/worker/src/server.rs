@@ -115,15 +115,16 @@ impl Server {
 
     fn control(&self, control: Control) -> Result<Report, String> {
         match control {
-            Control::Load { slot, folder, file } => {
-                let (signature, model) = self.engines.load(&folder, &file)?;
+            Control::Load { slot, folder, file, execution } => {
+                let (signature, model) = self.engines.load(&folder, &file, execution)?;
                 self.models.write().insert(slot, Arc::new(Mutex::new(model)));
                 Ok(Report::Loaded(signature))
             }
-            Control::Probe { slot } => {
+            Control::Probe { slot, tolerance } => {
                 let model = self.model(slot)?;
                 let mut model = model.lock();
-                probe::check(&model.signature().clone(), |inputs: &[Tensor]| model.run(inputs)).map(Report::Independent)
+                probe::check(&model.signature().clone(), tolerance, |inputs: &[Tensor]| model.run(inputs))
+                    .map(Report::Independent)
             }
             Control::Unload { slot } => {
                 // Bound to a name so that the model is freed after the lock is.

@@ -97,10 +97,11 @@ impl Xgboost {
         Ok(Arc::clone(self.api.get_or_init(|| Arc::new(api))))
     }
 
-    pub fn load(&self, file: &Path) -> Result<Booster, String> {
+    pub fn load(&self, file: &Path, threads: Option<usize>) -> Result<Booster, String> {
         let bytes = std::fs::read(file).map_err(|error| format!("cannot read the model: {error}"))?;
         let bytes = bytes.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&bytes).trim_ascii_start();
-        let (api, threads) = (self.api()?, CString::new(self.threads.to_string()).unwrap_or_default());
+        let (api, threads) =
+            (self.api()?, CString::new(threads.unwrap_or(self.threads).to_string()).unwrap_or_default());
         let (mut booster, mut features) =
             (Booster { api, handle: ptr::null_mut(), in_place: true, signature: Signature::default() }, 0);
         // SAFETY: every pointer is to a live value, and the handle is used only once it has been created.

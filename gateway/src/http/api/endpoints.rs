@@ -4,7 +4,7 @@ use actix_web::{
 };
 use anser_base::Code;
 use anser_client::types::{self, Deployment, Endpoint, List, MetricSeries, PageQuery};
-use anser_serving::{Batching, Options, Traffic};
+use anser_serving::{Batching, Options, Resources, Traffic};
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::{Reply, deleted, list, ok, page, render};
@@ -52,10 +52,17 @@ async fn deploy_endpoint(by: Can<Deploy>, app: Data<App>, name: Path<String>, bo
         latency_target_ms,
         timeout_ms,
         max_queue,
+        max_wait_ms,
         min_replicas,
         max_replicas,
         idle_timeout_seconds,
+        cpu,
+        memory_bytes,
+        gpu,
+        gpu_type,
     } = body.0;
+    let (cpu_millis, gpu_millis) = (thousandths("cpu", cpu)?, thousandths("gpu", gpu)?);
+    let gpu_type = gpu_type.map(TryInto::try_into).transpose()?;
     let traffic = match (canary_percent, shadow_percent) {
         (Some(_), Some(_)) => {
             return Err(Code::InvalidRequest.because("a candidate is a canary or a shadow, not both").into());
@@ -73,13 +80,29 @@ async fn deploy_endpoint(by: Can<Deploy>, app: Data<App>, name: Path<String>, bo
         latency_target_ms: latency_target_ms.unwrap_or(old.latency_target_ms),
         timeout_ms: timeout_ms.unwrap_or(old.timeout_ms),
         max_queue: max_queue.unwrap_or(old.max_queue),
+        max_wait_ms: max_wait_ms.unwrap_or(old.max_wait_ms),
         min_replicas: min_replicas.unwrap_or(old.min_replicas),
         max_replicas: max_replicas.or(old.max_replicas),
         idle_timeout_seconds: idle_timeout_seconds.unwrap_or(old.idle_timeout_seconds),
+        resources: Resources {
+            cpu_millis: cpu_millis.unwrap_or(old.resources.cpu_millis),
+            memory_bytes: memory_bytes.unwrap_or(old.resources.memory_bytes),
+            gpu_millis: gpu_millis.unwrap_or(old.resources.gpu_millis),
+            gpu_type: gpu_type.or(old.resources.gpu_type.filter(|_| gpu_millis != Some(0))),
+        },
     };
     let wanted =
         anser_serving::Deployment { model: model.map(TryInto::try_into).transpose()?, version, traffic, options };
     ok(render::endpoint(app.serving.deploy(&by, name.parse()?, wanted).await?))
+}
+
+fn thousandths(name: &str, amount: Option<f64>) -> anser_base::Result<Option<u32>> {
+    match amount.map(|amount| amount * 1000.0) {
+        Some(millis) if !(0.0..=1e9).contains(&millis) || (millis - millis.round()).abs() > 1e-6 => {
+            Err(Code::InvalidRequest.because(format!("{name} must be from 0 to 1000000, in steps of 0.001")))
+        }
+        millis => Ok(millis.map(|millis| millis.round() as u32)),
+    }
 }
 
 /// Give an endpoint's candidate all the traffic.

@@ -8,6 +8,7 @@ mod idempotency;
 mod models;
 mod multipart;
 mod operator;
+mod tuning;
 
 use actix_web::{
     HttpResponse,
@@ -38,6 +39,7 @@ pub fn routes(config: &mut ServiceConfig) {
     endpoints::routes(config);
     models::routes(config);
     operator::routes(config);
+    tuning::routes(config);
 }
 
 fn page(PageQuery { cursor, limit }: PageQuery) -> PageRequest {

@@ -6,12 +6,14 @@ mod access;
 mod billing;
 mod serving;
 mod tenants;
+mod tuning;
 
 pub use access::*;
 pub use billing::*;
 use serde::{Deserialize, Serialize};
 pub use serving::*;
 pub use tenants::*;
+pub use tuning::*;
 use utoipa::{IntoParams, ToSchema};
 
 pub type Time = chrono::DateTime<chrono::Utc>;

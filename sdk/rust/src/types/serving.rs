@@ -2,6 +2,8 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
+use super::Execution;
+
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Model {
     pub name: String,
@@ -81,12 +83,32 @@ pub struct Deployment {
     pub timeout_ms: Option<u32>,
     /// Requests that may wait or run at once, beyond which they get 429. The default is 2048.
     pub max_queue: Option<u32>,
+    /// A request that would wait longer than this, or than the timeout, gets 429 at once. The default is 10000.
+    pub max_wait_ms: Option<u32>,
     /// Up to 16. With the default of 0, an idle endpoint is unloaded.
     pub min_replicas: Option<u32>,
     /// Up to 16. The default is the server's threads for a model, but no more than 4 or fewer than the minimum.
+    /// For an endpoint that asks for resources it is 1.
     pub max_replicas: Option<u32>,
     /// How long an endpoint with no minimum stays loaded without a request. The default is 300.
     pub idle_timeout_seconds: Option<u32>,
+    /// Cores for each replica. An endpoint that asks for cores, memory or a GPU gets workers of its own, with 1 core
+    /// and 2 GiB unless it says otherwise. For each of the three, 0 takes the request back.
+    pub cpu: Option<f64>,
+    pub memory_bytes: Option<u64>,
+    /// Up to 1. The endpoint then runs on the GPU, or not at all.
+    pub gpu: Option<f64>,
+    /// The default is the first that the server offers.
+    pub gpu_type: Option<String>,
+}
+
+/// What each replica of an endpoint has.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Resources {
+    pub cpu: f64,
+    pub memory_bytes: u64,
+    pub gpu: f64,
+    pub gpu_type: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -119,10 +141,16 @@ pub struct Endpoint {
     pub latency_target_ms: u32,
     pub timeout_ms: u32,
     pub max_queue: u32,
+    pub max_wait_ms: u32,
     pub min_replicas: u32,
     /// Null for the server's choice.
     pub max_replicas: Option<u32>,
     pub idle_timeout_seconds: u32,
+    /// Null for an endpoint in its tenant's shared worker.
+    pub resources: Option<Resources>,
+    pub execution: Execution,
+    /// Null if the version has not been tuned for this hardware.
+    pub tuned_at: Option<DateTime<Utc>>,
     pub ready_replicas: u32,
     /// The most rows that go in one run just now. 1 if requests do not share runs.
     pub batch_size: u32,

@@ -1,96 +1,6 @@
-//! From the domain's types to the API's.
-
-use anser_billing::{self as billing, Customer};
 use anser_client::types;
 use anser_serving::{self as serving, State};
-use anser_tenants::{self as tenants, Secret};
-use anser_tensor::{Signature, TensorSpec};
-
-pub fn role(role: tenants::Role) -> types::Role {
-    match role {
-        tenants::Role::Owner => types::Role::Owner,
-        tenants::Role::Developer => types::Role::Developer,
-        tenants::Role::Viewer => types::Role::Viewer,
-        tenants::Role::Billing => types::Role::Billing,
-    }
-}
-
-pub fn scopes(scopes: &[tenants::Scope]) -> Vec<String> {
-    scopes.iter().map(ToString::to_string).collect()
-}
-
-pub fn key(key: tenants::ApiKey) -> types::Key {
-    let tenants::ApiKey { name, hint, created_at, expires_at, .. } = key;
-    types::Key {
-        name: name.to_string(),
-        hint,
-        role: role(key.role),
-        scopes: scopes(&key.scopes),
-        created_at,
-        expires_at,
-    }
-}
-
-pub fn created_key((created, secret): (tenants::ApiKey, Secret)) -> types::CreatedKey {
-    types::CreatedKey { key: key(created), api_key: secret.expose().into() }
-}
-
-pub fn operator_key(tenants::OperatorKey { hint, created_at, expires_at }: tenants::OperatorKey) -> types::OperatorKey {
-    types::OperatorKey { hint, created_at, expires_at }
-}
-
-pub fn audit_event(event: tenants::audit::Event) -> types::AuditEvent {
-    let tenants::audit::Event { time, tenant, actor, action, subject, detail } = event;
-    types::AuditEvent { time, tenant: tenant.map(|name| name.to_string()), actor, action, subject, detail }
-}
-
-pub fn limits(limits: tenants::Limits) -> types::Limits {
-    let tenants::Limits { rate, concurrent_requests, endpoints, keys, model_versions, storage_bytes } = limits;
-    let (requests_per_second, burst) = rate.map(|rate| (rate.per_second, rate.burst)).unzip();
-    types::Limits { requests_per_second, burst, concurrent_requests, endpoints, keys, model_versions, storage_bytes }
-}
-
-pub fn tenant(Customer { tenant, plan, balance }: Customer) -> types::Tenant {
-    types::Tenant {
-        name: tenant.name.to_string(),
-        plan: plan.to_string(),
-        balance: balance.to_string(),
-        suspended: tenant.suspended,
-        limits: limits(tenant.limits),
-        created_at: tenant.created_at,
-    }
-}
-
-pub fn plan(plan: billing::Plan) -> types::Plan {
-    let price = |price: &billing::Price| types::Price {
-        meter: price.meter.to_string(),
-        unit_price: price.unit_price.to_string(),
-    };
-    let payment = match plan.payment {
-        billing::Payment::Prepaid => types::Payment::Prepaid,
-        billing::Payment::Postpaid => types::Payment::Postpaid,
-    };
-    types::Plan {
-        name: plan.name.to_string(),
-        payment,
-        prices: plan.prices.iter().map(price).collect(),
-        created_at: plan.created_at,
-    }
-}
-
-pub fn usage(currency: &str, billing::Usage { from, to, lines }: billing::Usage) -> types::Usage {
-    let line = |line: &billing::UsageLine| types::UsageLine {
-        meter: line.meter.to_string(),
-        quantity: line.quantity.to_string(),
-        amount: line.amount.to_string(),
-    };
-    types::Usage { currency: currency.into(), from, to, items: lines.iter().map(line).collect(), next: None }
-}
-
-pub fn transfer(billing::Transfer { id, time, debit, credit, amount, note }: billing::Transfer) -> types::Transfer {
-    let (debit, credit) = (debit.to_string(), credit.to_string());
-    types::Transfer { id: id.to_string(), time, debit, credit, amount: amount.to_string(), note }
-}
+use anser_tensor::{Execution, Precision, Provider, Signature, TensorSpec};
 
 pub fn signature(signature: &Signature) -> types::Signature {
     let spec = |spec: &TensorSpec| types::TensorSpec {
@@ -125,7 +35,7 @@ pub fn version(version: serving::Version) -> types::ModelVersion {
 pub fn endpoint(
     serving::Endpoint { stable, candidate: trying, previous, created_at }: serving::Endpoint,
 ) -> types::Endpoint {
-    let ((state, failure, metrics), options) = (status(&stable), stable.options);
+    let ((state, failure, metrics), options) = (status(&stable), &stable.options);
     let serving::Status { ready_replicas, scaling_reason, .. } = stable.status();
     types::Endpoint {
         name: stable.name.to_string(),
@@ -145,9 +55,13 @@ pub fn endpoint(
         latency_target_ms: options.latency_target_ms,
         timeout_ms: options.timeout_ms,
         max_queue: options.max_queue,
+        max_wait_ms: options.max_wait_ms,
         min_replicas: options.min_replicas,
         max_replicas: options.max_replicas,
         idle_timeout_seconds: options.idle_timeout_seconds,
+        resources: Some(&stable.resources).filter(|resources| !resources.is_empty()).map(resources),
+        execution: execution(stable.execution()),
+        tuned_at: stable.tuning().ok().map(|tuning| tuning.tuned_at),
         ready_replicas,
         batch_size: stable.batch_size() as u32,
         scaling_reason: if scaling_reason.is_empty() { "started with one replica".into() } else { scaling_reason },
@@ -156,6 +70,54 @@ pub fn endpoint(
         previous: previous.map(|(model, version)| types::VersionName { model: model.to_string(), version }),
         created_at,
         deployed_at: stable.deployed_at,
+    }
+}
+
+fn resources(resources: &serving::Resources) -> types::Resources {
+    types::Resources {
+        cpu: f64::from(resources.cpu_millis) / 1000.0,
+        memory_bytes: resources.memory_bytes,
+        gpu: f64::from(resources.gpu_millis) / 1000.0,
+        gpu_type: resources.gpu_type.as_ref().map(ToString::to_string),
+    }
+}
+
+fn execution(Execution { provider, precision, threads }: Execution) -> types::Execution {
+    types::Execution {
+        provider: match provider {
+            Provider::Cpu => types::Provider::Cpu,
+            Provider::OpenVino => types::Provider::OpenVino,
+            Provider::Cuda => types::Provider::Cuda,
+            Provider::TensorRt => types::Provider::TensorRt,
+        },
+        precision: match precision {
+            Precision::Original => types::Precision::Original,
+            Precision::Int8 => types::Precision::Int8,
+        },
+        threads: threads.map(|threads| threads as u32),
+    }
+}
+
+pub fn tuning(tuning: &serving::Tuning) -> types::Tuning {
+    let measurement = |measured: &serving::Measurement| types::Measurement {
+        batch_rows: measured.batch_rows as u32,
+        rows_per_second: measured.rows_per_second,
+        one_row_ms: measured.one_row.as_secs_f64() * 1000.0,
+        relative_error: measured.relative_error,
+    };
+    let attempt = |attempt: &serving::Attempt| types::TuningAttempt {
+        execution: execution(attempt.execution),
+        measurement: attempt.outcome.as_ref().ok().map(measurement),
+        failure: attempt.outcome.clone().err(),
+    };
+    types::Tuning {
+        hardware: tuning.hardware.clone(),
+        tuned_at: tuning.tuned_at,
+        tolerance: tuning.tolerance,
+        own_sample: tuning.has_own_sample,
+        before: attempt(&tuning.before),
+        after: attempt(&tuning.after),
+        attempts: tuning.attempts.iter().map(attempt).collect(),
     }
 }
 

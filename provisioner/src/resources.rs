@@ -1,0 +1,40 @@
+use anser_base::{Code, Name, Result};
+use serde::{Deserialize, Serialize};
+
+use crate::Hardware;
+
+/// What a workload asks for. Zero is nothing asked.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Resources {
+    /// Thousandths of a core.
+    pub cpu_millis: u32,
+    pub memory_bytes: u64,
+    /// Thousandths of a GPU.
+    pub gpu_millis: u32,
+    pub gpu_type: Option<Name>,
+}
+
+impl Resources {
+    pub fn is_empty(&self) -> bool {
+        *self == Self::default()
+    }
+
+    /// Names the GPU's type as the operator does, and picks the first if none was chosen.
+    pub fn on(self, hardware: &Hardware) -> Result<Self> {
+        if self.gpu_millis == 0 {
+            let needless = Code::InvalidRequest.because("gpu_type needs a gpu above 0");
+            return if self.gpu_type.is_some() { Err(needless) } else { Ok(self) };
+        }
+        let types = || hardware.gpu_types.iter().map(Name::as_str);
+        let suits = |offered: &str| self.gpu_type.as_ref().is_none_or(|it| it.as_str().eq_ignore_ascii_case(offered));
+        match types().position(suits) {
+            Some(index) => Ok(Self { gpu_type: Some(hardware.gpu_types[index].clone()), ..self }),
+            None if hardware.gpu_types.is_empty() => Err(Code::InvalidRequest.because("this server offers no GPU")),
+            None => {
+                let types = types().collect::<Vec<_>>().join(", ");
+                Err(Code::InvalidRequest.because(format!("this server has no GPU of that type; it offers {types}")))
+            }
+        }
+    }
+}

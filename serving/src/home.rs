@@ -1,0 +1,134 @@
+//! Which worker an endpoint's first replica lives in, and how that worker is set up.
+
+use std::sync::{Arc, atomic::Ordering::SeqCst};
+
+use anser_base::{ClaimId, Code, Result, TenantId};
+use anser_provisioner::Resources;
+use anser_tensor::{Execution, Provider, frame::WorkerConfig};
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::{
+    Serving,
+    batcher::{Batcher, WorkerLimits},
+    entity::endpoint,
+    host::Host,
+    link::Launcher,
+    pool::Pool,
+    upload,
+};
+
+/// How many of a worker's models run at once. Every tenant gets the same, so the kernel shares the cores fairly.
+const RUN_LANES: usize = 4;
+/// How many of a tenant's endpoints may have workers of their own.
+pub(crate) const MAX_OWN_HOMES: usize = 32;
+/// What an endpoint gets of a resource that it does not name, if it names another.
+const DEFAULT_CPU_MILLIS: u32 = 1000;
+const DEFAULT_MEMORY_BYTES: u64 = 2 << 30;
+const MIN_MEMORY_BYTES: u64 = 128 << 20;
+
+/// The tenant's shared worker, or the one that an endpoint with resources has for all its versions.
+#[derive(Clone)]
+pub(crate) struct Home {
+    pub launcher: Launcher,
+    pub host: Host,
+}
+
+impl Serving {
+    /// Refuses what this server can never give, and settles the GPU's type.
+    pub(crate) fn check_resources(&self, wanted: Resources) -> Result<Resources> {
+        let (cores, memory) = (self.settings.worker_threads, self.settings.worker_memory_bytes);
+        let refuse = |why: String| Err(Code::InvalidRequest.because(why));
+        if wanted.cpu_millis as usize > cores * 1000 {
+            return refuse(format!("cpu can be at most {cores} on this server"));
+        }
+        if wanted.memory_bytes != 0 && !(MIN_MEMORY_BYTES..=memory).contains(&wanted.memory_bytes) {
+            return refuse(format!("memory must be from {MIN_MEMORY_BYTES} to {memory} bytes on this server"));
+        }
+        if wanted.gpu_millis > 1000 {
+            return refuse("a replica runs on one GPU at most; to use more, add replicas".into());
+        }
+        wanted.on(self.driver.hardware())
+    }
+
+    pub(crate) fn shared_home(&self, tenant: TenantId) -> Home {
+        let launcher = self.launcher(tenant, &Resources::default(), ClaimId::generate());
+        Home { host: self.start_host(launcher.clone(), None), launcher }
+    }
+
+    pub(crate) fn home(&self, pool: &Pool, row: &endpoint::Model) -> Result<Home> {
+        let resources = &row.options.resources;
+        if resources.is_empty() {
+            return Ok(pool.shared.clone());
+        }
+        if let Some(routing) = pool.routes.read().get(&row.name)
+            && routing.stable.revision.options.resources == *resources
+        {
+            return Ok(routing.stable.home.clone());
+        }
+        let place = Arc::clone(&pool.own_homes).try_acquire_owned().map_err(|_| {
+            Code::QuotaExceeded.because(format!("a tenant can have {MAX_OWN_HOMES} endpoints that ask for resources"))
+        })?;
+        // Under the endpoint's claim, a new worker can start on the GPU that the old one still holds.
+        let launcher = self.launcher(row.tenant_id, resources, ClaimId(row.id.0));
+        Ok(Home { host: self.start_host(launcher.clone(), Some(place)), launcher })
+    }
+
+    /// `place` is held until the worker has ended.
+    pub(crate) fn start_host(&self, launcher: Launcher, place: Option<OwnedSemaphorePermit>) -> Host {
+        // In a shared worker, the other half is for loading, which takes twice a model's size, and for running.
+        let memory_budget = launcher.config.memory_bytes / if launcher.resources.is_empty() { 2 } else { 1 };
+        let limits = WorkerLimits { run_lanes: RUN_LANES, load_timeout: self.settings.load_timeout, memory_budget };
+        let (host, task) = Host::new(launcher, Batcher::new(limits), Arc::clone(&self.billing));
+        let task = async move {
+            task.await;
+            drop(place);
+        };
+        let (runtimes, turn) = (Arc::clone(&self.runtimes), self.hosts_started.fetch_add(1, SeqCst));
+        tokio::spawn(async move {
+            let runtimes = runtimes.wait().await;
+            runtimes.get(turn % runtimes.len().max(1)).map(|runtime| runtime.spawn(task))
+        });
+        host
+    }
+
+    fn launcher(&self, tenant: TenantId, wanted: &Resources, claim: ClaimId) -> Launcher {
+        let (settings, mut resources) = (&self.settings, wanted.clone());
+        let (mut engine_threads, mut memory_bytes) = (settings.worker_threads, settings.worker_memory_bytes);
+        if !wanted.is_empty() {
+            if wanted.cpu_millis == 0 {
+                resources.cpu_millis = DEFAULT_CPU_MILLIS;
+            }
+            if wanted.memory_bytes == 0 {
+                resources.memory_bytes = DEFAULT_MEMORY_BYTES.min(memory_bytes);
+            }
+            (engine_threads, memory_bytes) = (resources.cpu_millis.div_ceil(1000) as usize, resources.memory_bytes);
+        }
+        let gpu_library = settings.gpu_library.as_ref().filter(|_| resources.gpu_millis > 0);
+        let config = WorkerConfig {
+            library: gpu_library.unwrap_or(&settings.library).clone(),
+            xgboost: settings.xgboost.clone(),
+            openvino: settings.openvino.clone(),
+            models: self.blobs.local_folder(&upload::tenant_prefix(tenant)),
+            memory_bytes,
+            reply_bytes: settings.reply_bytes,
+            lanes: RUN_LANES + 1,
+            engine_threads,
+            require_landlock: settings.require_landlock,
+        };
+        Launcher { driver: Arc::clone(&self.driver), tenant, config, resources, claim }
+    }
+}
+
+impl Launcher {
+    /// How a model runs in this worker until it is tuned.
+    pub fn plain_execution(&self) -> Execution {
+        let provider = if self.resources.gpu_millis > 0 { Provider::Cuda } else { Provider::Cpu };
+        Execution { provider, ..Execution::default() }
+    }
+
+    /// All that a tuning depends on, apart from its model.
+    pub fn hardware(&self) -> String {
+        let gpu = self.resources.gpu_type.iter().map(|kind| format!(", GPU {kind}")).collect::<String>();
+        format!("{} x {}{gpu}", self.config.engine_threads, self.driver.hardware().processor)
+    }
+}
