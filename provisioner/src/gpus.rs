@@ -1,6 +1,6 @@
 //! Who holds which of a machine's GPUs. Fractions share a device only within one tenant.
 
-use std::{path::PathBuf, time::Duration};
+use std::{collections::HashMap, path::PathBuf, time::Duration};
 
 use anser_base::{ClaimId, Code, Name, Result, TenantId, WorkloadId};
 
@@ -18,10 +18,20 @@ pub struct Gpu {
 pub struct GpuPool(Vec<(Gpu, Vec<Share>)>);
 
 struct Share {
+    workload: WorkloadId,
     tenant: TenantId,
     claim: ClaimId,
     millis: u32,
-    users: Vec<WorkloadId>,
+}
+
+/// A claim counts once, at the largest of its shares.
+fn used<'a>(shares: impl IntoIterator<Item = &'a Share>) -> u32 {
+    let mut claims = HashMap::<ClaimId, u32>::new();
+    for share in shares {
+        let largest = claims.entry(share.claim).or_default();
+        *largest = share.millis.max(*largest);
+    }
+    claims.values().sum()
 }
 
 impl GpuPool {
@@ -38,28 +48,23 @@ impl GpuPool {
     /// The device for a workload, if it asks for one. The fullest that fits is taken, to leave whole ones free.
     pub fn take(&mut self, &Workload { id, tenant, claim, ref resources, .. }: &Workload) -> Result<Option<PathBuf>> {
         let (millis @ 1.., Some(kind)) = (resources.gpu_millis, &resources.gpu_type) else { return Ok(None) };
-        let is_ours = |share: &Share| (share.tenant, share.claim, share.millis) == (tenant, claim, millis);
-        let used = |shares: &[Share]| shares.iter().map(|share| share.millis).sum::<u32>();
-        let fits = |shares: &[Share]| shares.iter().all(|it| it.tenant == tenant) && used(shares) + millis <= WHOLE;
-
-        let usable =
-            self.0.iter_mut().filter(|(gpu, shares)| gpu.kind == *kind && (shares.iter().any(is_ours) || fits(shares)));
-        let Some((gpu, shares)) = usable.max_by_key(|(_, shares)| (shares.iter().any(is_ours), used(shares))) else {
+        let new = Share { workload: id, tenant, claim, millis };
+        let fits = |shares: &[Share]| {
+            shares.iter().all(|it| it.tenant == tenant) && used(shares.iter().chain([&new])) <= WHOLE
+        };
+        let usable = self.0.iter_mut().filter(|(gpu, shares)| gpu.kind == *kind && fits(shares));
+        let Some((gpu, shares)) =
+            usable.max_by_key(|(_, shares)| (shares.iter().any(|it| it.claim == claim), used(shares)))
+        else {
             let busy = Code::Unavailable.because(format!("no GPU of the type {kind} is free"));
             return Err(busy.retry_after(Duration::from_secs(5)));
         };
-        match shares.iter_mut().find(|share| is_ours(share)) {
-            Some(share) => share.users.push(id),
-            None => shares.push(Share { tenant, claim, millis, users: vec![id] }),
-        }
+        shares.push(new);
         Ok(Some(gpu.device.clone()))
     }
 
     pub fn release(&mut self, workload: WorkloadId) {
-        for (_, shares) in &mut self.0 {
-            shares.iter_mut().for_each(|share| share.users.retain(|&user| user != workload));
-            shares.retain(|share| !share.users.is_empty());
-        }
+        self.0.iter_mut().for_each(|(_, shares)| shares.retain(|share| share.workload != workload));
     }
 }
 
@@ -80,7 +85,7 @@ mod tests {
         let mut pool = GpuPool::new([("h100", "a"), ("l4", "b"), ("h100", "c")].map(gpu).into());
         let [acme, other] = [(); 2].map(|()| TenantId::generate());
         let (quarter, rest, theirs) = (workload(acme, 250), workload(acme, 750), workload(other, 250));
-        let beside = Workload { claim: rest.claim, ..workload(acme, 750) };
+        let beside = Workload { claim: rest.claim, ..workload(acme, 500) };
 
         let shared = pool.take(&quarter).unwrap();
         assert_eq!([pool.take(&rest).unwrap(), pool.take(&beside).unwrap()], [shared.clone(), shared.clone()]);

@@ -16,7 +16,7 @@ pub struct Workload {
     pub tenant: TenantId,
     pub program: Program,
     pub resources: Resources,
-    /// Workloads that ask for the same share of a GPU under one claim get that share together.
+    /// Workloads with one claim use one share of a GPU together.
     pub claim: ClaimId,
 }
 

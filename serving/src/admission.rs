@@ -78,12 +78,8 @@ impl Serving {
         if of_endpoint >= endpoint_limit as usize {
             return Err(full(format!("the endpoint's queue is full, with {endpoint_limit} requests")));
         }
-        if let Some(wait) = permit.revision().overlong_wait(of_endpoint) {
-            let (wait, limit) = (wait.as_millis(), permit.revision().options.max_wait().as_millis());
-            return Err(full(format!(
-                "the endpoint is overloaded: the wait would be {wait} ms, and {limit} ms is allowed"
-            )));
-        }
+        // A large request lets others run between its pieces, so its rows delay only other large ones.
+        permit.revision().check_wait(of_endpoint, 0)?;
         Ok(permit)
     }
 }
@@ -174,6 +170,6 @@ impl Drop for Share {
     }
 }
 
-fn full(message: String) -> Error {
+pub(crate) fn full(message: String) -> Error {
     Code::QueueFull.because(message).retry_after(Duration::from_secs(1))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering::SeqCst};
 
-use anser_base::{ClaimId, Code, Result, TenantId};
+use anser_base::{ClaimId, Code, Name, Result, TenantId};
 use anser_provisioner::Resources;
 use anser_tensor::{Execution, Provider, frame::WorkerConfig};
 use tokio::sync::OwnedSemaphorePermit;
@@ -14,19 +14,20 @@ use crate::{
     host::Host,
     link::Launcher,
     pool::Pool,
+    routing::Routing,
     upload,
 };
 
 /// How many of a worker's models run at once. Every tenant gets the same, so the kernel shares the cores fairly.
 const RUN_LANES: usize = 4;
 /// How many of a tenant's endpoints may have workers of their own.
-pub(crate) const MAX_OWN_HOMES: usize = 32;
+const MAX_OWN_HOMES: usize = 32;
 /// What an endpoint gets of a resource that it does not name, if it names another.
 const DEFAULT_CPU_MILLIS: u32 = 1000;
 const DEFAULT_MEMORY_BYTES: u64 = 2 << 30;
 const MIN_MEMORY_BYTES: u64 = 128 << 20;
 
-/// The tenant's shared worker, or the one that an endpoint with resources has for all its versions.
+/// The tenant's shared worker, or for an endpoint with resources one that a revision has to itself.
 #[derive(Clone)]
 pub(crate) struct Home {
     pub launcher: Launcher,
@@ -35,7 +36,7 @@ pub(crate) struct Home {
 
 impl Serving {
     /// Refuses what this server can never give, and settles the GPU's type.
-    pub(crate) fn check_resources(&self, wanted: Resources) -> Result<Resources> {
+    pub(crate) fn check_resources(&self, pool: &Pool, endpoint: &Name, wanted: Resources) -> Result<Resources> {
         let (cores, memory) = (self.settings.worker_threads, self.settings.worker_memory_bytes);
         let refuse = |why: String| Err(Code::InvalidRequest.because(why));
         if wanted.cpu_millis as usize > cores * 1000 {
@@ -47,6 +48,12 @@ impl Serving {
         if wanted.gpu_millis > 1000 {
             return refuse("a replica runs on one GPU at most; to use more, add replicas".into());
         }
+        let has_own =
+            |(name, routing): &(&Name, &Routing)| *name != endpoint && !routing.stable.revision.resources.is_empty();
+        if !wanted.is_empty() && pool.routes.read().iter().filter(has_own).count() >= MAX_OWN_HOMES {
+            return Err(Code::QuotaExceeded
+                .because(format!("a tenant can have {MAX_OWN_HOMES} endpoints that ask for resources")));
+        }
         wanted.on(self.driver.hardware())
     }
 
@@ -55,28 +62,22 @@ impl Serving {
         Home { host: self.start_host(launcher.clone(), None), launcher }
     }
 
-    pub(crate) fn home(&self, pool: &Pool, row: &endpoint::Model) -> Result<Home> {
-        let resources = &row.options.resources;
-        if resources.is_empty() {
-            return Ok(pool.shared.clone());
+    /// What starts the workers of an endpoint. Under its claim, a new one can share the GPU that an old one holds.
+    pub(crate) fn launcher_for(&self, row: &endpoint::Model) -> Launcher {
+        self.launcher(row.tenant_id, &row.options.resources, ClaimId(row.id.0))
+    }
+
+    pub(crate) fn home(&self, pool: &Pool, launcher: &Launcher) -> Home {
+        match launcher.resources.is_empty() {
+            true => pool.shared.clone(),
+            false => Home { host: self.start_host(launcher.clone(), None), launcher: launcher.clone() },
         }
-        if let Some(routing) = pool.routes.read().get(&row.name)
-            && routing.stable.revision.options.resources == *resources
-        {
-            return Ok(routing.stable.home.clone());
-        }
-        let place = Arc::clone(&pool.own_homes).try_acquire_owned().map_err(|_| {
-            Code::QuotaExceeded.because(format!("a tenant can have {MAX_OWN_HOMES} endpoints that ask for resources"))
-        })?;
-        // Under the endpoint's claim, a new worker can start on the GPU that the old one still holds.
-        let launcher = self.launcher(row.tenant_id, resources, ClaimId(row.id.0));
-        Ok(Home { host: self.start_host(launcher.clone(), Some(place)), launcher })
     }
 
     /// `place` is held until the worker has ended.
     pub(crate) fn start_host(&self, launcher: Launcher, place: Option<OwnedSemaphorePermit>) -> Host {
-        // In a shared worker, the other half is for loading, which takes twice a model's size, and for running.
-        let memory_budget = launcher.config.memory_bytes / if launcher.resources.is_empty() { 2 } else { 1 };
+        // The other half is for loading, which takes twice a model's size, and for running.
+        let memory_budget = launcher.config.memory_bytes / 2;
         let limits = WorkerLimits { run_lanes: RUN_LANES, load_timeout: self.settings.load_timeout, memory_budget };
         let (host, task) = Host::new(launcher, Batcher::new(limits), Arc::clone(&self.billing));
         let task = async move {

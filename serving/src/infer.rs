@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anser_base::{Code, Result};
+use anser_base::{Code, Error, Result};
 use anser_billing::Charge;
 use anser_tenants::Member;
 use anser_tensor::{
@@ -17,7 +17,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot;
 
 use crate::{
-    Permit, Serving,
+    Permit, Revision, Serving,
     batcher::{Answer, Caller, Job, Outputs},
     pool::{self, Route, SHADOW_MEBIBYTES},
 };
@@ -109,11 +109,7 @@ impl<'a> Call<'a> {
     }
 
     async fn in_pieces(&self, inputs: Vec<Tensor>) -> Answer {
-        let mut rest = Splitter::new(inputs);
-        let pieces = std::iter::from_fn(|| {
-            let rest = rest.as_mut().filter(|rest| rest.remaining() > 0)?;
-            Some(rest.take(self.route.revision.row_cap.load(Relaxed)))
-        });
+        let pieces = Pieces::admit(&self.route.revision, inputs)?;
         let mut answers = stream::iter(pieces)
             .map(|piece| self.submit(piece, None, Instant::now()))
             .buffered(PIECES_AT_ONCE * (1 + self.route.further.read().len()));
@@ -139,5 +135,36 @@ impl<'a> Call<'a> {
                 .because("the outputs of a large request's parts do not join; turn the endpoint's batching off")
         };
         Ok(Outputs { tensors: batch::merge(&parts).ok_or_else(unjoined)?, tokens })
+    }
+}
+
+/// A large request's rows, which count as its revision's backlog until they are taken.
+struct Pieces<'a> {
+    revision: &'a Revision,
+    rest: Splitter,
+}
+
+impl<'a> Pieces<'a> {
+    fn admit(revision: &'a Revision, inputs: Vec<Tensor>) -> Result<Self> {
+        let rest = Splitter::new(inputs).ok_or_else(|| Error::internal("a request without rows was split"))?;
+        let ahead = revision.unqueued_rows.fetch_add(rest.remaining() as u64, Relaxed);
+        let pieces = Self { revision, rest };
+        revision.check_wait(0, ahead).map(|()| pieces)
+    }
+}
+
+impl Iterator for Pieces<'_> {
+    type Item = Vec<Tensor>;
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let rows = self.rest.remaining().min(self.revision.row_cap.load(Relaxed));
+        self.revision.unqueued_rows.fetch_sub(rows as u64, Relaxed);
+        (rows > 0).then(|| self.rest.take(rows))
+    }
+}
+
+impl Drop for Pieces<'_> {
+    fn drop(&mut self) {
+        self.revision.unqueued_rows.fetch_sub(self.rest.remaining() as u64, Relaxed);
     }
 }

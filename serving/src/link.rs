@@ -3,10 +3,10 @@
 use std::{future::poll_fn, io, pin::Pin, sync::Arc, task::Poll, time::Duration};
 
 use anser_base::{ClaimId, Code, Error, Result, TenantId, WorkloadId};
-use anser_provisioner::{Channel, Driver, Program, Resources, Workload};
+use anser_provisioner::{Channel, Driver, Exit, Program, Resources, Workload};
 use anser_tensor::frame::{self, FrameId, GREETING, HEADER_BYTES, Header, Reply, Report, WorkerConfig};
 use bytes::{Buf, BytesMut};
-use tokio::io::AsyncWrite;
+use tokio::{io::AsyncWrite, runtime::Handle, task::JoinHandle};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const READ_BYTES: usize = 16 << 10;
@@ -33,6 +33,7 @@ pub(crate) struct Link {
     sent: usize,
     inbox: BytesMut,
     max_payload: usize,
+    is_stopped: bool,
 }
 
 impl Launcher {
@@ -50,6 +51,7 @@ impl Launcher {
             sent: 0,
             inbox: BytesMut::new(),
             max_payload: frame::max_reply_payload(self.config.reply_bytes),
+            is_stopped: false,
         };
         let reason = match tokio::time::timeout(START_TIMEOUT, link.receive()).await {
             Ok(Ok((GREETING, Reply::Control(Report::Done)))) => return Ok(link),
@@ -121,12 +123,27 @@ impl Link {
         Ok(Some((header.id, Reply::decode(header, payload).map_err(io::Error::other)?)))
     }
 
+    /// In a task of its own, so that the worker's GPU is freed even if nobody waits for that.
+    fn begin_stop(&mut self) -> JoinHandle<Option<Exit>> {
+        self.is_stopped = true;
+        let (driver, id) = (Arc::clone(&self.driver), self.id);
+        tokio::spawn(async move { driver.stop(id).await })
+    }
+
     /// Ends the worker, and says how it ended.
-    pub async fn stop(self) -> String {
-        let Some(exit) = self.driver.stop(self.id).await else { return "it is gone".into() };
+    pub async fn stop(mut self) -> String {
+        let Some(exit) = self.begin_stop().await.ok().flatten() else { return "it is gone".into() };
         match exit.last_output.is_empty() {
             true => exit.status,
             false => format!("{}, after writing {:?}", exit.status, exit.last_output),
+        }
+    }
+}
+
+impl Drop for Link {
+    fn drop(&mut self) {
+        if !self.is_stopped && Handle::try_current().is_ok() {
+            self.begin_stop();
         }
     }
 }

@@ -10,7 +10,7 @@ use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
     batcher::{Arrival, Job},
-    home::{Home, MAX_OWN_HOMES},
+    home::Home,
     host::{Host, Message},
     revision::{Revision, State},
     routing::Routing,
@@ -34,7 +34,6 @@ pub(crate) struct Pool {
     pub deploys: Semaphore,
     pub shadows: Arc<Semaphore>,
     pub further_replicas: Arc<Semaphore>,
-    pub own_homes: Arc<Semaphore>,
     pub tuning: tokio::sync::Mutex<()>,
 }
 
@@ -63,7 +62,6 @@ impl Pool {
             deploys: Semaphore::new(MAX_WAITING_DEPLOYS),
             shadows: Arc::new(Semaphore::new(SHADOW_MEBIBYTES)),
             further_replicas: Arc::new(Semaphore::new(MAX_FURTHER_REPLICAS)),
-            own_homes: Arc::new(Semaphore::new(MAX_OWN_HOMES)),
             routes,
             shared,
             changing,

@@ -7,14 +7,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anser_base::{EndpointId, Name, Time};
+use anser_base::{EndpointId, Name, Result, Time};
 use anser_tensor::{
     Execution, Served, Signature, TensorSpec,
     frame::{Control, Slot},
 };
 use parking_lot::Mutex;
 
-use crate::{Batching, Options, Resources, Tuning, history::Counts, scratch::Findings};
+use crate::{Batching, Options, Resources, Tuning, admission::full, history::Counts, scratch::Findings};
 
 /// Where a worker finds a version of a model, and how it runs it.
 #[derive(Debug, Clone)]
@@ -58,6 +58,9 @@ pub struct Revision {
     pub(crate) row_cap: AtomicUsize,
     /// The engine's time for one request, when batches are full.
     pub(crate) request_nanos: AtomicU64,
+    pub(crate) row_nanos: AtomicU64,
+    /// Rows of large requests that have yet to be queued as pieces.
+    pub(crate) unqueued_rows: AtomicU64,
     pub(crate) status: Mutex<Status>,
     /// That of the first replica.
     pub(crate) state: Arc<Mutex<State>>,
@@ -135,7 +138,7 @@ impl Revision {
     ) -> Arc<Self> {
         static NEXT_SLOT: AtomicU64 = AtomicU64::new(1);
         let (slot, row_cap) = (Slot(NEXT_SLOT.fetch_add(1, Relaxed)), (options.max_batch_rows as usize).into());
-        let (admitted, request_nanos, status, state, sampled) = Default::default();
+        let (admitted, request_nanos, row_nanos, unqueued_rows, status, state, sampled) = Default::default();
         Arc::new(Self {
             name,
             model,
@@ -150,6 +153,8 @@ impl Revision {
             trial_findings,
             tuning,
             request_nanos,
+            row_nanos,
+            unqueued_rows,
             admitted,
             row_cap,
             status,
@@ -197,11 +202,19 @@ impl Revision {
         if self.unbatched_reason().is_some() { 1 } else { self.row_cap.load(Relaxed) }
     }
 
-    /// How long the engine needs for `requests`, if that is more than the endpoint lets one wait.
-    pub(crate) fn overlong_wait(&self, requests: usize) -> Option<Duration> {
-        let work = Duration::from_nanos(self.request_nanos.load(Relaxed).saturating_mul(requests as u64));
-        let too_long = |wait: &Duration| *wait > self.options.max_wait();
-        Some(work).filter(too_long).map(|work| work / self.status.lock().ready_replicas.max(1)).filter(too_long)
+    /// Refuses a request that would wait too long behind `requests` others, and `rows` more rows of theirs.
+    pub(crate) fn check_wait(&self, requests: usize, rows: u64) -> Result<()> {
+        let time = |each: &AtomicU64, count: u64| Duration::from_nanos(each.load(Relaxed).saturating_mul(count));
+        let (work, limit) =
+            (time(&self.request_nanos, requests as u64) + time(&self.row_nanos, rows), self.options.max_wait());
+        let wait = if work > limit { work / self.status.lock().ready_replicas.max(1) } else { work };
+        if wait > limit {
+            let (wait, limit) = (wait.as_millis(), limit.as_millis());
+            return Err(full(format!(
+                "the endpoint is overloaded: the wait would be {wait} ms, and {limit} ms is allowed"
+            )));
+        }
+        Ok(())
     }
 
     pub fn is_xgboost(&self) -> bool {

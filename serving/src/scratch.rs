@@ -93,14 +93,6 @@ impl Scratch {
     }
 }
 
-impl Drop for Scratch {
-    fn drop(&mut self) {
-        if let Ok(link) = std::mem::replace(&mut self.link, Err(String::new())) {
-            tokio::spawn(link.stop());
-        }
-    }
-}
-
 /// Why a worker did not do as it was asked, in a form that is fit to store and show.
 pub(crate) fn reason_in(report: Report) -> String {
     let Report::Failed(reason) = report else { return SENSELESS.into() };

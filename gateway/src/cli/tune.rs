@@ -90,7 +90,8 @@ fn describe(name: &str, tuning: &Tuning, dry_run: bool) -> String {
     let table = output::table(head, labelled.filter_map(|(label, attempt)| row(label, attempt)));
     let failure =
         |it: &TuningAttempt| Some(format!("\nNot used: {}: {}", execution(&it.execution), it.failure.as_ref()?));
-    let failures: String = attempts.iter().filter_map(failure).collect();
+    let unbatched = tuning.unbatched_reason.iter().map(|reason| format!("\nNot batched: {reason}"));
+    let failures: String = attempts.iter().filter_map(failure).chain(unbatched).collect();
 
     let rate = |attempt: &TuningAttempt| attempt.measurement.as_ref().map_or(0.0, |it| it.rows_per_second);
     let (verb, gain) = (if dry_run { "would run" } else { "runs" }, rate(after) / rate(before));

@@ -18,6 +18,8 @@ use super::error::Problem;
 pub const MAX_JSON_BYTES: usize = 1 << 20;
 /// With the longest timeout of an endpoint, this must stay within the life of a lease of credit.
 pub const BODY_TIMEOUT: Duration = Duration::from_mins(2);
+const MAX_SKIPPED_BYTES: usize = 1 << 20;
+const SKIP_TIMEOUT: Duration = Duration::from_millis(100);
 
 /// A header that holds a count of bytes.
 pub fn length_in(request: &HttpRequest, header: &HeaderName) -> Result<Option<usize>> {
@@ -65,6 +67,20 @@ pub async fn read(
     };
     let late = |_| Code::RequestTimeout.because(format!("the request's body did not arrive within {BODY_TIMEOUT:?}"));
     tokio::time::timeout(BODY_TIMEOUT, read).await.map_err(late)?
+}
+
+/// Passes an answer on. Before a refusal it skips what is left of a small body, or actix would close the
+/// connection, and a flood's reconnecting would cost the other tenants far more than its requests.
+pub async fn keeping_connection<T, E>(
+    answer: Result<T, E>,
+    request: &HttpRequest,
+    payload: &mut Payload,
+) -> Result<T, E> {
+    if answer.is_err() && matches!(length_in(request, &CONTENT_LENGTH), Ok(Some(..=MAX_SKIPPED_BYTES))) {
+        let skip = async { while let Some(Ok(_)) = payload.next().await {} };
+        let _ = Box::pin(tokio::time::timeout(SKIP_TIMEOUT, skip)).await;
+    }
+    answer
 }
 
 /// A management call's body. The content type is not checked, as `curl -d` sends a form's.

@@ -47,8 +47,10 @@ macro_rules! inference_on_an_endpoint {
             responses((status = 200, description = "The outputs", body = Object)),
         )]
         #[post($path)]
-        async fn $handler(app: Data<App>, request: HttpRequest, payload: Payload) -> Result<HttpResponse> {
-            $run(&app, &request, payload).await
+        async fn $handler(app: Data<App>, request: HttpRequest, payload: actix_web::web::Payload) -> Result<HttpResponse> {
+            let mut payload = payload.into_inner();
+            let answer = $run(&app, &request, &mut payload).await;
+            super::body::keeping_connection(answer, &request, &mut payload).await
         }
     };
 }

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use actix_web::{
-    HttpRequest, HttpResponse, get, post,
+    HttpRequest, HttpResponse, dev, get, post,
     web::{self, Data, Payload},
 };
 use anser_serving::Revision;
@@ -36,7 +36,7 @@ inference_on_an_endpoint! {
     run: infer at "/models/{name}/infer", infer_version at "/models/{name}/versions/{version}/infer"
 }
 
-async fn run(app: &App, request: &HttpRequest, payload: Payload) -> Result<HttpResponse> {
+async fn run(app: &App, request: &HttpRequest, payload: &mut dev::Payload) -> Result<HttpResponse> {
     let (name, version) = endpoint_in(request);
     let (permit, charge) = app.admit(&auth::member(app, request)?, name, version).await?;
     let json_length = body::length_in(request, &JSON_LENGTH)?;

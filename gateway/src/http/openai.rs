@@ -38,7 +38,7 @@ async fn create_embeddings(app: Data<App>, request: HttpRequest, payload: Payloa
     let member = auth::member(&app, &request)?;
     member.require_on_some_endpoint(Permission::Infer)?;
     let arriving = Arc::new(app.serving.share(&member));
-    let body = Received::read(&request, payload, app.max_request_bytes, &arriving).await?;
+    let body = Received::read(&request, &mut payload.into_inner(), app.max_request_bytes, &arriving).await?;
     let (slow, share) = (body.is_slow(None), Arc::clone(&arriving));
     let decode = move || body.decode(&share, |bytes| openai::decode(&bytes), |it| std::slice::from_ref(&it.texts));
     let openai::Request { model, texts, form } = arriving.work(slow, decode).await?;

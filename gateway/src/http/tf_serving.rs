@@ -1,9 +1,6 @@
 //! TensorFlow Serving's REST API, under `/v1/models`. Its "model" is our endpoint.
 
-use actix_web::{
-    HttpRequest, HttpResponse, get, post,
-    web::{Data, Payload},
-};
+use actix_web::{HttpRequest, HttpResponse, dev::Payload, get, post, web::Data};
 use anser_serving::{Revision, State};
 use anser_tensor::{TensorSpec, tf_serving};
 use serde_json::{Map, Value, json};
@@ -33,7 +30,7 @@ about_an_endpoint! {
     metadata: tf_metadata at "/{name}/metadata", tf_version_metadata at "/{name}/versions/{version}/metadata";
 }
 
-async fn predict(app: &App, request: &HttpRequest, payload: Payload) -> Result<HttpResponse> {
+async fn predict(app: &App, request: &HttpRequest, payload: &mut Payload) -> Result<HttpResponse> {
     let (name, version) = endpoint_in(request);
     let (permit, charge) = app.admit(&auth::member(app, request)?, name, version).await?;
     let body = Received::read(request, payload, app.max_request_bytes, &permit).await?;

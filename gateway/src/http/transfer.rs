@@ -5,11 +5,11 @@ use std::convert::Infallible;
 use actix_web::{
     HttpRequest, HttpResponse,
     body::{BoxBody, SizedStream},
+    dev::Payload,
     http::{
         StatusCode,
         header::{CONTENT_ENCODING, CONTENT_TYPE, HeaderName, HeaderValue},
     },
-    web::Payload,
 };
 use anser_base::Result;
 use anser_serving::{Outputs, Permit, Share};
@@ -32,13 +32,9 @@ pub struct Received {
 }
 
 impl Received {
-    pub async fn read(request: &HttpRequest, payload: Payload, limit: usize, share: &Share) -> Result<Self> {
+    pub async fn read(request: &HttpRequest, payload: &mut Payload, limit: usize, share: &Share) -> Result<Self> {
         let codec = Codec::of_body(request)?;
-        Ok(Self {
-            bytes: body::read(request, &mut payload.into_inner(), limit, |bytes| share.hold(bytes)).await?,
-            codec,
-            limit,
-        })
+        Ok(Self { bytes: body::read(request, payload, limit, |bytes| share.hold(bytes)).await?, codec, limit })
     }
 
     /// Whether to decode it in the background. After `json_length`, bytes need no parsing.

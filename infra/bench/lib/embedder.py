@@ -6,7 +6,7 @@ from typing import TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
-from tokenizers import Tokenizer  # type: ignore[import-not-found]
+from tokenizers import Tokenizer
 
 from anser_gateway import Client
 from harness import BenchError

@@ -1,7 +1,7 @@
 """Seeded sentences of mixed length. Only their lengths affect an encoder's speed, so the words are random."""
 
 import numpy as np
-from tokenizers import Tokenizer  # type: ignore[import-not-found]
+from tokenizers import Tokenizer
 
 # Log-normal, as sentence lengths in prose roughly are: 20 words on average, and nine in ten have 8 to 41.
 MEDIAN_WORDS, SIGMA = 18, 0.5

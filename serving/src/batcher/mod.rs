@@ -154,8 +154,8 @@ impl Batcher {
             suspect: false,
         };
         resident.update_row_cap();
-        if let (Some(seconds), true) = (resident.curve.best_row_time(), is_first) {
-            resident.revision.request_nanos.store((seconds * 1e9) as u64, Relaxed);
+        if is_first {
+            resident.revision.request_nanos.store(resident.revision.row_nanos.load(Relaxed), Relaxed);
         }
         self.residents.insert(slot, resident);
         self.to_load.push_back(slot);
@@ -345,9 +345,10 @@ impl Resident {
 
     /// It rises slowly and falls at once, so that one heavy request gets no others refused.
     fn update_request_time(&self, rows: usize, result: &BatchResult) {
-        let at_best = self.curve.best_row_time().filter(|_| self.revision.unbatched_reason().is_none());
-        let run = at_best.map_or(f64::MAX, |seconds| seconds * rows as f64).min(result.engine_time.as_secs_f64());
-        let (new, old) = ((run * 1e9) as u64 / result.outcomes.len() as u64, self.revision.request_nanos.load(Relaxed));
+        let at_best = self.revision.row_nanos.load(Relaxed).saturating_mul(rows as u64);
+        let took = result.engine_time.as_nanos() as u64;
+        let run = if self.revision.unbatched_reason().is_none() { took.min(at_best) } else { took };
+        let (new, old) = (run / result.outcomes.len() as u64, self.revision.request_nanos.load(Relaxed));
         self.revision.request_nanos.store(if old == 0 { new } else { new.min(old.saturating_mul(2)) }, Relaxed);
     }
 
@@ -356,5 +357,6 @@ impl Resident {
         let tuned = tuning.as_ref().and_then(|tuning| tuning.row_cap).unwrap_or(usize::MAX);
         let cap = self.curve.row_cap(options.latency_target()).min(options.max_batch_rows as usize).min(tuned);
         self.revision.row_cap.store(cap, Relaxed);
+        self.revision.row_nanos.store((self.curve.best_row_time().unwrap_or(0.0) * 1e9) as u64, Relaxed);
     }
 }

@@ -36,7 +36,7 @@ impl Batcher {
         let is_awaited = is_called || newcomer.on_loaded.is_some() || !newcomer.may_sleep();
         let loaded = self.residents.values().filter(|resident| resident.phase.is_loaded());
         let mut needed: u64 = loaded.chain([newcomer]).map(|resident| resident.revision.source.memory_bytes()).sum();
-        if needed > self.limits.memory_budget && !is_awaited {
+        if needed > self.limits.memory_budget && !is_awaited && self.residents.len() > 1 {
             self.put_to_sleep(slot, "not loaded until it is called, as the tenant's worker is full".into());
             return false;
         }

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     Options, Revision, Serving, State, Tuning,
     entity::{endpoint, version},
-    home::Home,
+    link::Launcher,
     models::{StoredSignature, find_version},
     pool::{self, MAX_WAITING_DEPLOYS, Pool, Route},
     routing::Routing,
@@ -65,7 +65,7 @@ impl Serving {
         let old_options = change.old.as_ref().map(|old| old.options.clone()).unwrap_or_default();
         let mut options = options(old_options.clone()).checked()?;
         if options.resources != old_options.resources {
-            options.resources = self.check_resources(options.resources)?;
+            options.resources = self.check_resources(&pool, &change.name, options.resources)?;
         }
         let version_of =
             async |model: Name| find_version(self.database.read(), by.tenant(), &model, number).await.map(|row| row.id);
@@ -103,8 +103,7 @@ impl Serving {
         let pool = self.pool(by.tenant());
         let mut change = Change::begin(self, by, &pool, tuned.name.clone()).await?;
         let is_current = change.stable().is_some_and(|route| route.revision.slot == tuned.slot);
-        let changed = || Code::InUse.because("the endpoint was changed meanwhile; try again");
-        let old = change.old.as_ref().filter(|_| is_current).ok_or_else(changed)?;
+        let old = change.old.as_ref().filter(|_| is_current).ok_or_else(tuning::changed_meanwhile)?;
         let (rollout, options) = (Rollout::of(old), old.options.clone());
         let action = if tuning.is_some() { "endpoint.tune" } else { "endpoint.untune" };
         change.retuning = Some(tuning);
@@ -164,14 +163,14 @@ impl<'a> Change<'a> {
         let leaves_stable = |old: &endpoint::Model| {
             old.version_id == rollout.stable && old.options == row.options && Rollout::of(old) != rollout
         };
-        let home = self.serving.home(self.pool, &row)?;
+        let launcher = self.serving.launcher_for(&row);
         let stable = match self.old.as_ref().filter(|old| leaves_stable(old)).and_then(|_| self.stable()) {
             Some(untouched) => untouched,
-            None => self.loaded(&row, &home, rollout.stable, None).await?,
+            None => self.loaded(&row, &launcher, rollout.stable, None).await?,
         };
         let candidate = match rollout.candidate {
             Some((version, traffic)) => {
-                Some((self.loaded(&row, &home, version, Some(&stable.revision)).await?, traffic))
+                Some((self.loaded(&row, &launcher, version, Some(&stable.revision)).await?, traffic))
             }
             None => None,
         };
@@ -179,7 +178,7 @@ impl<'a> Change<'a> {
             self.serving.match_replicas(&stable, &old).await;
         }
         let mut routing = Routing::new(stable, candidate);
-        self.record(row, &home, action, routing.to_string()).await?;
+        self.record(row, &launcher, action, routing.to_string()).await?;
         {
             let mut routes = self.pool.routes.write();
             routing.history = routes.remove(&self.name).map(|old| old.into_history(now)).unwrap_or_default();
@@ -192,7 +191,7 @@ impl<'a> Change<'a> {
     async fn loaded(
         &self,
         row: &endpoint::Model,
-        home: &Home,
+        launcher: &Launcher,
         id: VersionId,
         beside: Option<&Revision>,
     ) -> Result<Arc<Route>> {
@@ -205,7 +204,7 @@ impl<'a> Change<'a> {
             self.pool.routes.read().get(&self.name).and_then(|routing| routing.routes().find(serves_it).cloned());
         let tuning = match self.retuning.as_ref().filter(|_| id == row.version_id) {
             Some(new) => new.clone(),
-            None => self.serving.stored_tuning(row, id, &home.launcher.hardware()).await?,
+            None => self.serving.stored_tuning(row, id, &launcher.hardware()).await?,
         };
         match live {
             Some(route) if route.revision.options == row.options && route.revision.tuning == tuning => {
@@ -214,11 +213,11 @@ impl<'a> Change<'a> {
             Some(_) => {}
             None => version = self.tried(version).await?,
         }
-        let revision = self.serving.new_revision(row, home, model, &version, tuning)?;
+        let revision = self.serving.new_revision(row, launcher, model, &version, tuning)?;
         self.serving.fetch_engines_for(&revision.source).await?;
         beside.map_or(Ok(()), |stable| check_interchangeable(stable, &revision))?;
         let (on_loaded, loaded) = oneshot::channel();
-        let route = self.pool.add(revision, home.clone(), Some(on_loaded));
+        let route = self.pool.add(revision, self.serving.home(self.pool, launcher), Some(on_loaded));
         loaded.await.unwrap_or_else(|_| Err(pool::stopping())).map(|()| route)
     }
 
@@ -237,11 +236,17 @@ impl<'a> Change<'a> {
             .await?)
     }
 
-    async fn record(&self, row: endpoint::Model, home: &Home, action: &'static str, detail: String) -> Result<()> {
+    async fn record(
+        &self,
+        row: endpoint::Model,
+        launcher: &Launcher,
+        action: &'static str,
+        detail: String,
+    ) -> Result<()> {
         let (Serving { database, tenants, .. }, tenant) = (self.serving, row.tenant_id);
         let transaction = database.write().await?;
         if let Some(new) = self.retuning.clone() {
-            tuning::store(&transaction, &row, home.launcher.hardware(), new).await?;
+            tuning::store(&transaction, &row, launcher.hardware(), new).await?;
         }
         let row = row.into_active_model().reset_all();
         if self.old.is_none() {

@@ -16,7 +16,7 @@ use self::rollout::Rollout;
 use crate::{
     Revision, Serving, Tuning,
     entity::{endpoint, model, version},
-    home::Home,
+    link::Launcher,
     revision::{Blueprint, Source},
     routing::Routing,
 };
@@ -33,14 +33,14 @@ impl Serving {
     pub(crate) async fn restore_endpoints(&self) -> Result<()> {
         for row in endpoint::Entity::everywhere().all(self.database.read()).await? {
             let (pool, rollout) = (self.pool(row.tenant_id), Rollout::of(&row));
-            let home = self.home(&pool, &row)?;
+            let launcher = self.launcher_for(&row);
             let restore = async |id| {
                 let (model, version) = named_version(self.database.read(), row.tenant_id, id).await?;
-                let tuning = self.stored_tuning(&row, id, &home.launcher.hardware()).await?;
-                let revision = self.new_revision(&row, &home, model, &version, tuning)?;
+                let tuning = self.stored_tuning(&row, id, &launcher.hardware()).await?;
+                let revision = self.new_revision(&row, &launcher, model, &version, tuning)?;
                 // If this fails, it is in the log, and the endpoint shows that it cannot load.
                 let _ = self.fetch_engines_for(&revision.source).await;
-                Ok::<_, Error>(pool.add(revision, home.clone(), None))
+                Ok::<_, Error>(pool.add(revision, self.home(&pool, &launcher), None))
             };
             let candidate = match rollout.candidate {
                 Some((id, traffic)) => Some((restore(id).await?, traffic)),
@@ -55,7 +55,7 @@ impl Serving {
     fn new_revision(
         &self,
         row: &endpoint::Model,
-        Home { launcher, .. }: &Home,
+        launcher: &Launcher,
         model: Name,
         version: &version::Model,
         tuning: Option<Tuning>,

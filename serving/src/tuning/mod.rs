@@ -4,7 +4,11 @@ mod plan;
 mod sample;
 mod search;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    convert::Infallible,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anser_base::{Code, Name, Result, Scoped, Time, VersionId};
 use anser_tenants::Member;
@@ -45,6 +49,7 @@ pub struct Tuning {
     pub before: Attempt,
     pub after: Attempt,
     pub attempts: Vec<Attempt>,
+    pub unbatched_reason: Option<String>,
     /// These two are for `after`. There is a cap only if a larger batch was slower.
     pub(crate) findings: Findings,
     pub(crate) row_cap: Option<usize>,
@@ -81,12 +86,33 @@ impl Serving {
         let candidates = plan::candidates(&request, plain, launcher.config.engine_threads, revision.is_xgboost())?;
 
         let share = self.share(by);
-        let search = Search::begin(self, &launcher, revision, &share, request.tolerance, request.sample.take()).await?;
-        let tuning = search.run(candidates).await?;
+        let (tolerance, sample) = (request.tolerance, request.sample.take());
+        let search =
+            async { Search::begin(self, &launcher, revision, &share, tolerance, sample).await?.run(candidates).await };
+        let tuning = tokio::select! {
+            tuning = search => tuning?,
+            Err(reason) = self.watch_over(by, revision) => return Err(reason),
+        };
         if !request.dry_run {
             self.apply_tuning(by, revision, Some(tuning.clone())).await?;
         }
         Ok(tuning)
+    }
+
+    /// Fails as soon as there is no point in tuning any further.
+    async fn watch_over(&self, by: &Member, revision: &Revision) -> Result<Infallible> {
+        let started = Instant::now();
+        while started.elapsed() < 2 * search::TIME_LIMIT {
+            tokio::time::sleep(Duration::from_millis(250)).await;
+            self.check_running()?;
+            self.tenants.check_standing(by)?;
+            if self.with_routing(by.tenant(), revision.name.as_str(), |it| Ok(it.stable.revision.slot))?
+                != revision.slot
+            {
+                return Err(changed_meanwhile());
+            }
+        }
+        Err(Code::DeadlineExceeded.because("the tuning took too long; give it a smaller sample, or fewer providers"))
     }
 
     /// Runs the stable version as it was before any tuning on this hardware.
@@ -105,6 +131,10 @@ impl Serving {
         let found = tuning::Entity::of(row.tenant_id).filter(key(row, version, hardware));
         Ok(found.one(self.database.read()).await?.map(|row| row.tuning))
     }
+}
+
+pub(crate) fn changed_meanwhile() -> anser_base::Error {
+    Code::InUse.because("the endpoint was changed meanwhile; try again")
 }
 
 impl Revision {

@@ -4,7 +4,7 @@ use std::{sync::Arc, time::Duration};
 
 use anser_base::{Code, Result};
 use anser_tensor::{
-    Difference, Signature, Tensor,
+    Difference, Signature, Tensor, TensorSpec,
     batch::{self, Splitter},
     sample::RECIPES,
 };
@@ -33,13 +33,12 @@ impl Sample {
     ) -> Result<Self> {
         let refuse = |why: String| Code::InvalidRequest.because(why);
         if let Some(inputs) = given {
-            let requests = match Splitter::new(inputs.clone()).filter(|_| has_rows) {
-                Some(rows) if rows.remaining() > MAX_ROWS => {
-                    return Err(refuse(format!("the sample has {} rows; the limit is {MAX_ROWS}", rows.remaining())));
-                }
-                Some(mut rows) => (0..rows.remaining()).map(|_| rows.take(1)).collect(),
-                None => vec![inputs],
-            };
+            let rows =
+                batch::rows(&inputs).filter(|_| !revision.signature.inputs.iter().any(TensorSpec::has_fixed_rows));
+            if let Some(rows) = rows.filter(|&rows| rows > MAX_ROWS) {
+                return Err(refuse(format!("the sample has {rows} rows; the limit is {MAX_ROWS}")));
+            }
+            let requests = if has_rows { by_row(inputs) } else { vec![inputs] };
             return Self::answered(requests, original).await.map_err(|why| refuse(format!("the sample fails: {why}")));
         }
         let mut first_problem = None;
@@ -68,7 +67,7 @@ impl Sample {
     }
 
     pub fn row_bytes(&self) -> usize {
-        self.requests.iter().map(|inputs| batch::size_in_bytes(inputs)).max().unwrap_or(0)
+        self.requests.iter().map(|inputs| batch::footprint(inputs)).max().unwrap_or(0)
     }
 
     /// Runs the sample in batches of `rows`, and returns the largest error if every answer is within the tolerance.
@@ -76,29 +75,34 @@ impl Sample {
         let mut worst = 0.0_f64;
         for (requests, expected) in self.requests.chunks(rows).zip(self.expected.chunks(rows)) {
             let (outputs, _) = worker.run(&joined(requests)?).await?;
-            let found = match Splitter::new(outputs.clone())
-                .filter(|it| requests.len() > 1 && it.remaining() == requests.len())
-            {
-                Some(mut rest) => requests.iter().map(|_| rest.take(1)).collect(),
-                None => vec![outputs; requests.len()],
-            };
-            for (expected, found) in expected.iter().zip(found) {
-                worst = worst.max(judge.error_of(expected.clone(), found).await?);
-            }
+            let rows = requests.iter().map(|inputs| batch::rows(inputs).unwrap_or(1)).sum();
+            worst = worst.max(judge.error_of(expected.to_vec(), outputs, rows).await?);
         }
         Ok(worst)
     }
 
-    /// The mean time that the engine takes for a batch of `rows`.
-    pub async fn time(&self, worker: &mut Scratch, rows: usize) -> Result<Duration, String> {
-        let timed = self.requests.iter().take(TIMED_ROWS).cycle();
-        let timed: Vec<_> =
-            timed.take(if self.requests.len() == 1 { rows } else { rows.max(TIMED_ROWS) }).cloned().collect();
-        let mut total = Duration::ZERO;
-        for requests in timed.chunks(rows) {
-            total = total.saturating_add(worker.run(&joined(requests)?).await?.1);
-        }
-        Ok((total / timed.len().div_ceil(rows) as u32).max(Duration::from_nanos(1)))
+    /// The batches of `requests` requests each that a timing runs.
+    pub async fn batches(&self, requests: usize, share: &Share) -> Result<Vec<Vec<Tensor>>, String> {
+        let timed: Vec<_> = self.requests.iter().take(TIMED_ROWS).cloned().collect();
+        let join = move || {
+            let total = if timed.len() == 1 { requests } else { requests.max(TIMED_ROWS) };
+            let all: Vec<_> = timed.iter().cycle().take(total).cloned().collect();
+            Ok(all.chunks(requests).map(joined).collect())
+        };
+        share.work(true, join).await.map_err(|error| error.message)?
+    }
+
+    /// The rows per second, if a batch of `requests` requests `took` so long.
+    pub fn rate(&self, requests: usize, took: Duration) -> f64 {
+        let rows = self.requests.first().and_then(|inputs| batch::rows(inputs)).unwrap_or(1);
+        (requests * rows) as f64 / took.as_secs_f64()
+    }
+}
+
+fn by_row(tensors: Vec<Tensor>) -> Vec<Vec<Tensor>> {
+    match Splitter::new(tensors.clone()) {
+        Some(mut rest) => (0..rest.remaining()).map(|_| rest.take(1)).collect(),
+        None => vec![tensors],
     }
 }
 
@@ -117,24 +121,44 @@ pub struct Judge<'a> {
 }
 
 impl Judge<'_> {
-    async fn error_of(&self, expected: Vec<Tensor>, found: Vec<Tensor>) -> Result<f64, String> {
-        if found.len() != expected.len() {
-            return Err("it gives other outputs".into());
-        }
+    /// `found` is from one run of `rows` rows, and `expected` has the answer to each request in it.
+    async fn error_of(&self, expected: Vec<Vec<Tensor>>, found: Vec<Tensor>, rows: usize) -> Result<f64, String> {
+        let tolerance = self.tolerance;
         let compare =
-            move || Ok(expected.iter().zip(&found).map(|(a, b)| Difference::between(a, b)).collect::<Vec<_>>());
-        let differences = self.share.work(true, compare).await.map_err(|error| error.message)?;
-        match differences
-            .iter()
-            .zip(&self.signature.outputs)
-            .find(|(difference, _)| !difference.is_within(self.tolerance))
-        {
-            None => Ok(differences.iter().map(|difference| difference.relative_error).fold(0.0, f64::max)),
-            Some((Difference { relative_error, .. }, spec)) if relative_error.is_finite() => {
-                let allowed = self.tolerance.map_or("rounding", |_| "the tolerance");
-                Err(format!("output '{}' is off by {relative_error:.2e}, which is more than {allowed}", spec.name))
+            move || Ok(joined(&expected).ok().and_then(|expected| largest_error(&expected, &found, rows, tolerance)));
+        let largest = self.share.work(true, compare).await.map_err(|error| error.message)?;
+        largest.ok_or("the outputs do not match the sample's")?.map_err(|(output, error)| {
+            let name = self.signature.outputs.get(output).map_or("", |spec| &spec.name);
+            match tolerance.map_or("rounding", |_| "the tolerance") {
+                allowed if error.is_finite() => {
+                    format!("output '{name}' is off by {error:.2e}, which is more than {allowed}")
+                }
+                _ => format!("output '{name}' changes"),
             }
-            Some((_, spec)) => Err(format!("output '{}' changes", spec.name)),
+        })
+    }
+}
+
+/// The largest error, or the first output that is too far off and its error. An output that has
+/// the input's `rows` is judged row by row, so that a loud one hides no other.
+fn largest_error(
+    expected: &[Tensor],
+    found: &[Tensor],
+    rows: usize,
+    tolerance: Option<f64>,
+) -> Option<Result<f64, (usize, f64)>> {
+    let mut largest = 0.0_f64;
+    for (output, (expected, found)) in expected.iter().zip(found).enumerate() {
+        let has_rows = expected.shape() == found.shape() && expected.shape().first() == Some(&rows);
+        let [expected, found] =
+            [expected, found].map(|it| if has_rows { by_row(vec![it.clone()]).concat() } else { vec![it.clone()] });
+        for difference in expected.iter().zip(&found).map(|(a, b)| Difference::between(a, b)) {
+            if !difference.is_within(tolerance) {
+                return Some(Err((output, difference.relative_error)));
+            }
+            // Rounding can be any multiple of an answer that is zero.
+            largest = largest.max(difference.relative_error.min(1.0));
         }
     }
+    (expected.len() == found.len()).then_some(Ok(largest))
 }

@@ -21,7 +21,7 @@ use crate::{
 };
 
 /// No further way is tried once this much time has gone.
-const TIME_LIMIT: Duration = Duration::from_mins(10);
+pub const TIME_LIMIT: Duration = Duration::from_mins(10);
 /// A size is timed at least twice, as its first run may compile kernels, and then for about this long.
 const TIME_PER_SIZE: Duration = Duration::from_millis(100);
 const CHECKED_BATCH_ROWS: usize = 8;
@@ -71,7 +71,6 @@ impl<'a> Search<'a> {
         let plain = self.measure(execution, false).await.map_err(failed)?;
         let (mut attempts, mut best) = (Vec::new(), None::<Contender>);
         for &execution in &candidates {
-            self.serving.check_running()?;
             let outcome = match started.elapsed() {
                 _ if execution == plain.execution => Ok(plain.clone()),
                 elapsed if elapsed > TIME_LIMIT => Err(format!("not tried, as {TIME_LIMIT:?} had gone")),
@@ -89,7 +88,10 @@ impl<'a> Search<'a> {
         before.measured.batch_rows = if was_batched { plain.largest_rows } else { 1 };
         let [before, mut after] = self.final_round([before, best]).await.map_err(failed)?;
         if candidates.contains(&plain.execution) && !plan::is_clearly_faster(after.rate(), before.rate()) {
-            after = Contender { findings: self.revision.trial_findings.clone(), ..before.clone() };
+            after = before.clone();
+            if matches!(after.findings, Findings::Independent(_)) {
+                after.findings = self.revision.trial_findings.clone();
+            }
             after.largest_rows = after.measured.batch_rows;
         }
         Ok(Tuning {
@@ -100,6 +102,7 @@ impl<'a> Search<'a> {
             before: Attempt { execution: before.execution, outcome: Ok(before.measured) },
             after: Attempt { execution: after.execution, outcome: Ok(after.measured) },
             attempts,
+            unbatched_reason: self.revision.unbatched_reason_given(&after.findings).map(Into::into),
             row_cap: Some(after.measured.batch_rows).filter(|&rows| rows < after.largest_rows),
             findings: after.findings,
         })
@@ -126,11 +129,11 @@ impl<'a> Search<'a> {
 
         let one_row = self.fastest(&mut worker, 1).await?;
         let budget = run_budget(self.revision.options.latency_target(), one_row.as_secs_f64());
-        let mut rates = vec![(1, 1.0 / one_row.as_secs_f64())];
+        let mut rates = vec![(1, self.sample.rate(1, one_row))];
         let most = if is_batched(&findings) { self.max_rows() } else { 1 };
         for rows in (1..=most.ilog2()).map(|power| 1 << power) {
-            match self.fastest(&mut worker, rows).await.map(|took| took.as_secs_f64()) {
-                Ok(seconds) if seconds <= budget => rates.push((rows, rows as f64 / seconds)),
+            match self.fastest(&mut worker, rows).await {
+                Ok(took) if took.as_secs_f64() <= budget => rates.push((rows, self.sample.rate(rows, took))),
                 // Too slow, or too large for the worker's memory or for a reply.
                 _ => break,
             }
@@ -148,10 +151,11 @@ impl<'a> Search<'a> {
 
     /// Noise only ever adds time.
     async fn fastest(&self, worker: &mut Scratch, rows: usize) -> Result<Duration, String> {
-        let mut fastest = self.sample.time(worker, rows).await?;
+        let batches = self.sample.batches(rows, self.judge.share).await?;
+        let mut fastest = mean_time(worker, &batches).await?;
         let started = Instant::now();
         loop {
-            fastest = fastest.min(self.sample.time(worker, rows).await?);
+            fastest = fastest.min(mean_time(worker, &batches).await?);
             if started.elapsed() >= TIME_PER_SIZE {
                 return Ok(fastest);
             }
@@ -183,8 +187,7 @@ impl<'a> Search<'a> {
         let median = |mut times: Vec<Duration>| *times.select_nth_unstable(FINAL_ROUNDS / 2).1;
         for (Contender { measured, .. }, (mut worker, rows, singles, batches)) in pair.iter_mut().zip(runners) {
             worker.stop().await;
-            (measured.one_row, measured.rows_per_second) =
-                (median(singles), rows as f64 / median(batches).as_secs_f64());
+            (measured.one_row, measured.rows_per_second) = (median(singles), self.sample.rate(rows, median(batches)));
         }
         Ok(pair)
     }
@@ -209,6 +212,14 @@ async fn open(
         return Err("it changes the model's inputs or outputs".into());
     }
     Ok(worker)
+}
+
+async fn mean_time(worker: &mut Scratch, batches: &[Vec<Tensor>]) -> Result<Duration, String> {
+    let mut total = Duration::ZERO;
+    for inputs in batches {
+        total = total.saturating_add(worker.run(inputs).await?.1);
+    }
+    Ok((total / batches.len() as u32).max(Duration::from_nanos(1)))
 }
 
 fn failed(why: String) -> anser_base::Error {

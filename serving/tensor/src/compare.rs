@@ -40,14 +40,14 @@ impl Difference {
                 return Self::TOTAL;
             }
         }
-        let relative_error = if distance == 0.0 { 0.0 } else { (distance / f64::max(length, scale * scale)).sqrt() };
+        let relative_error = if distance == 0.0 { 0.0 } else { f64::sqrt(distance / length) };
         // Squares of the very largest doubles overflow.
         let relative_error = if relative_error.is_nan() { f64::INFINITY } else { relative_error };
         Self { relative_error, is_rounding: worst <= rounding * scale }
     }
 
     pub fn is_within(self, tolerance: Option<f64>) -> bool {
-        self.is_rounding || tolerance.is_some_and(|tolerance| self.relative_error <= tolerance)
+        tolerance.map_or(self.is_rounding, |tolerance| self.relative_error <= tolerance)
     }
 }
 
@@ -64,7 +64,8 @@ mod tests {
     }
 
     #[test]
-    fn rounding_always_passes_and_more_only_within_a_tolerance() {
+    fn more_than_rounding_passes_only_within_a_tolerance_at_any_scale() {
+        assert!(!difference(&[3e-9, 4e-9], &[3e-9, 4.5e-9]).is_within(Some(0.09)));
         assert!(difference(&[300.0, 0.0], &[300.01, 0.01]).is_within(None));
         let tenth = difference(&[3.0, 4.0], &[3.0, 4.5]);
         assert!((tenth.relative_error - 0.1).abs() < 1e-9);

@@ -58,9 +58,10 @@ pub fn process(config: &WorkerConfig, gpu: Option<&Path>) -> Result<(), ConfineE
     for (resource, limit) in [(Resource::Data, config.memory_bytes), (Resource::Core, 0)] {
         setrlimit(resource, Rlimit { current: Some(limit), maximum: Some(limit) })?;
     }
+    let providers = ["shared", "cuda", "tensorrt"]
+        .map(|name| config.library.with_file_name(format!("libonnxruntime_providers_{name}.so")));
     let mut readable = vec![config.models.as_path(), &config.xgboost, &config.openvino];
-    // The GPU's providers are further libraries beside the engine's.
-    readable.extend(gpu.and(config.library.parent()));
+    readable.extend(providers.iter().filter(|_| gpu.is_some()).map(|path| path.as_path()));
     thread(&readable, gpu, config.require_landlock)
 }
 

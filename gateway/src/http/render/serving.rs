@@ -117,6 +117,7 @@ pub fn tuning(tuning: &serving::Tuning) -> types::Tuning {
         own_sample: tuning.has_own_sample,
         before: attempt(&tuning.before),
         after: attempt(&tuning.after),
+        unbatched_reason: tuning.unbatched_reason.clone(),
         attempts: tuning.attempts.iter().map(attempt).collect(),
     }
 }

@@ -59,6 +59,8 @@ pub struct Tuning {
     pub before: TuningAttempt,
     /// What was chosen. It and `before` were measured again, in turns.
     pub after: TuningAttempt,
+    /// Why requests do not share runs after the tuning, if they do not.
+    pub unbatched_reason: Option<String>,
     pub attempts: Vec<TuningAttempt>,
 }
 
