@@ -66,6 +66,7 @@ def template(path):
 SERVED = "/v2/models/{private-endpoint}"
 TF_SERVED = "/v1/models/{private-endpoint}"
 TENANT = "operator/tenants/{private-1}"
+QUICK_TUNING = {"providers": ["cpu"]}
 OPERATIONS = [
     Operation("GET", "/healthz", PUBLIC),
     Operation("GET", "/v2/health/live", PUBLIC),
@@ -94,6 +95,9 @@ OPERATIONS = [
     Operation("GET", "endpoints/{private-endpoint}", {"read"}),
     Operation("PUT", "endpoints/{private-endpoint}", {"deploy"}, {"model": "private-model", "version": 1}),
     Operation("GET", "endpoints/{private-endpoint}/metrics", {"read"}),
+    Operation("PUT", "endpoints/{private-tuned}/tuning", {"deploy"}, QUICK_TUNING),
+    Operation("GET", "endpoints/{private-tuned}/tuning", {"read"}),
+    Operation("DELETE", "endpoints/{private-untuned}/tuning", {"deploy"}, success=204),
     Operation("POST", "endpoints/{private-promoted}/promote", {"deploy"}),
     Operation("POST", "endpoints/{private-withdrawn}/rollback", {"deploy"}),
     Operation("DELETE", "endpoints/{private-spare}", {"deploy"}, success=204),
@@ -146,6 +150,9 @@ class World:
         for name in ["private-promoted", "private-withdrawn"]:
             owner.deploy(name, models.scale(2))
             owner.deploy(name, models.scale(3), canary_percent=50)
+        for name in ["private-tuned", "private-untuned"]:
+            owner.deploy(name, models.scale(2), cpu=1, max_batch_rows=1)
+            owner.put(f"endpoints/{name}/tuning", QUICK_TUNING).expect()
         owner.deploy("private-encoder", encoders.tiny())
         server.operator.post(f"operator/tenants/{owner.name}/credits", {"amount": "7", "note": MARK}).expect(
             201

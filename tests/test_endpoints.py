@@ -13,6 +13,9 @@ DEFAULTS = {
     "latency_target_ms": 100,
     "timeout_ms": 60_000,
     "max_queue": 2048,
+    "max_wait_ms": 10_000,
+    "resources": None,
+    "tuned_at": None,
 }
 
 
@@ -124,7 +127,9 @@ def test_a_deleted_endpoint_stops_answering_and_its_usage_stays_on_the_bill(tena
     assert tenant.billed() == 2
 
 
-@pytest.mark.parametrize("field", ["max_batch_rows", "latency_target_ms", "timeout_ms", "max_queue"])
+@pytest.mark.parametrize(
+    "field", ["max_batch_rows", "latency_target_ms", "timeout_ms", "max_queue", "max_wait_ms"]
+)
 def test_a_setting_of_zero_is_refused_by_name(tenant, field):
     assert field in tenant.try_deploy("m", models.scale(2), **{field: 0}).problem(400, "invalid_request")
 

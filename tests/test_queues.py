@@ -108,3 +108,25 @@ def test_deleting_an_endpoint_leaves_no_queued_request_hanging(tenant):
     statuses = [pending.reply().status for pending in sent]
     assert set(statuses) <= {200, 404, 503}
     assert tenant.billed() == statuses.count(200)
+
+
+def test_a_flood_that_would_wait_too_long_is_refused_at_once_and_not_billed(tenant):
+    tenant.deploy("slow", models.busy(20_000), batching="off", max_replicas=1, max_wait_ms=20)
+    slow = request([7], "INT64")
+    # The wait is estimated from what requests have cost.
+    for _ in range(3):
+        tenant.infer("slow", slow).expect()
+
+    with tenant.worker_held():
+        sent = tenant.queue("slow", [slow] * 100)
+        until(lambda: any(pending.answered() for pending in sent), "a request is refused without waiting")
+
+    replies = [pending.reply() for pending in sent]
+    assert {reply.status for reply in replies} == {200, 429}
+    for reply in replies:
+        if reply.status == 200:
+            assert answer(reply) == [7]
+        else:
+            assert "overloaded" in reply.error(429) and int(reply.headers["Retry-After"]) >= 1
+    assert answer(tenant.infer("slow", slow)) == [7]
+    assert tenant.billed() == 4 + sum(reply.status == 200 for reply in replies)

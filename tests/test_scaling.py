@@ -67,6 +67,22 @@ def test_case_16_three_replicas_to_one_and_then_a_stop_answer_and_bill_each_call
     assert tenant.billed() == load.answered
 
 
+def test_a_new_version_takes_over_with_as_many_replicas_as_the_old_one_had(start_server):
+    server = start_server()
+    tenant = server.tenant()
+    tenant.deploy("m", models.scale(2), min_replicas=2)
+    settled(tenant, "m", 2)
+    tenant.upload("m", models.scale(3)).expect(201)
+
+    with Load(tenant, "m", ROW, clients=2) as load:
+        for change in [{"version": 2}, {"max_queue": 100}]:
+            assert tenant.put("endpoints/m", change).expect()["ready_replicas"] == 2
+            load.wait_for(10)
+
+    assert not load.failures and answer(load.replies[-1]) == [[3, 6]]
+    until(lambda: len(server.workers()) == 2, "the old replicas have ended")
+
+
 def test_requests_go_round_a_replica_that_is_stuck_or_has_died(start_server):
     server = start_server()
     tenant = server.tenant()

@@ -1,6 +1,7 @@
 """What the kernel knows of the server's processes and sockets, so that tests wait for facts."""
 
 import os
+import resource
 from pathlib import Path
 
 
@@ -50,3 +51,8 @@ def tcp_backlogs():
         ports = tuple(int(address.partition(":")[2], 16) for address in (own, peer))
         backlogs[ports] = tuple(int(size, 16) for size in queues.split(":"))
     return backlogs
+
+
+def memory_limit(pid):
+    soft, _ = resource.prlimit(pid, resource.RLIMIT_DATA)
+    return soft
