@@ -13,6 +13,7 @@ use crate::{
 };
 
 const MANAGEMENT_RATE: RateLimit = RateLimit { per_second: 200, burst: 4000 };
+const PROMPT_REFUSALS: RateLimit = RateLimit { per_second: 1000, burst: 1000 };
 
 pub enum Caller {
     Operator(Operator),
@@ -81,6 +82,11 @@ impl Tenants {
     /// Counts an inference request against the tenant's rate limit.
     pub fn admit_inference(&self, member: &Member) -> Result<()> {
         member.limits().rate.map_or(Ok(()), |limit| member.key.tenant.inference.admit(limit, self.clock.micros()))
+    }
+
+    /// Counts a refused inference request, and returns whether the tenant is getting a flood of them.
+    pub fn is_flooding(&self, member: &Member) -> bool {
+        member.key.tenant.refusals.admit(PROMPT_REFUSALS, self.clock.micros()).is_err()
     }
 
     pub fn admit_management(&self, member: &Member) -> Result<()> {

@@ -41,6 +41,7 @@ pub(crate) struct LiveTenant {
     pub name: Name,
     pub standing: RwLock<Standing>,
     pub inference: RateLimiter,
+    pub refusals: RateLimiter,
     pub management: RateLimiter,
     pub readers: Arc<Semaphore>,
 }
@@ -114,12 +115,13 @@ impl Entries {
     fn put_tenant(&mut self, tenant::Model { id, name, suspended, limits, .. }: tenant::Model) {
         let standing = Standing { suspended, limits };
         let new = || {
-            let (inference, management) = Default::default();
+            let (inference, refusals, management) = Default::default();
             Arc::new(LiveTenant {
                 id,
                 name,
                 standing: RwLock::new(standing),
                 inference,
+                refusals,
                 management,
                 readers: Arc::new(Semaphore::new(READERS_PER_TENANT)),
             })

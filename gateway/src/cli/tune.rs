@@ -4,7 +4,8 @@ use anser_client::{
     Client,
     types::{Execution, Precision, Provider, Tuning, TuningAttempt, TuningRequest},
 };
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
+use serde_json::value::to_raw_value;
 
 use super::{Output, infer, output, read_text};
 
@@ -66,10 +67,7 @@ impl Args {
             },
             // No vector within this relative error of another makes a wider angle with it.
             tolerance: self.tolerance.or(self.min_cosine.map(|cosine| (1.0 - cosine * cosine).sqrt())),
-            sample: sample
-                .map(|json| serde_json::from_slice(&json))
-                .transpose()
-                .context("the sample is not plain JSON")?,
+            sample: sample.map(|json| to_raw_value(&String::from_utf8_lossy(&json))).transpose()?,
             dry_run: self.dry_run,
         };
         let _spinner = output::spinner("Measuring, which can take minutes")?;

@@ -2,7 +2,7 @@
 
 pub mod triton;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use anser_base::{Code, Result};
 use anser_billing::Charge;
@@ -15,6 +15,8 @@ use crate::server::App;
 
 /// More text than this is parsed off the thread that serves it, which other tenants share.
 pub const INLINE_BYTES: usize = 64 << 10;
+/// A client that retries at once would otherwise keep that thread busy with refusals.
+const FLOOD_PAUSE: Duration = Duration::from_millis(100);
 
 impl App {
     /// Reads an `Authorization` header: `Bearer KEY`, or Basic with the key as the password.
@@ -35,10 +37,17 @@ impl App {
 
     /// Checks a request's scope, rate, queue and credit.
     pub async fn admit(&self, member: &Member, endpoint: &str, version: Option<&str>) -> Result<(Permit, Charge)> {
-        member.require(Permission::Infer, Some(endpoint))?;
-        let permit = self.serving.admit(member, endpoint, version)?;
-        let charge = self.serving.reserve(member, &permit).await?;
-        Ok((permit, charge))
+        let admit = async {
+            member.require(Permission::Infer, Some(endpoint))?;
+            let permit = self.serving.admit(member, endpoint, version)?;
+            let charge = self.serving.reserve(member, &permit).await?;
+            Ok((permit, charge))
+        };
+        let admitted = admit.await;
+        if admitted.is_err() && self.tenants.is_flooding(member) {
+            Box::pin(tokio::time::sleep(FLOOD_PAUSE)).await;
+        }
+        admitted
     }
 
     /// For a call that only describes an endpoint.

@@ -13,10 +13,17 @@ from model import Model
 from rounds import announced, parse_command, spread
 
 MODEL = "mlp"
-RATE_LIMIT = 1000
 RATE = 500
-# The neighbour's rate. "busy" has no target, and shows how much of the harm its admitted requests do.
-PHASES = {"quiet": 0, "busy": RATE_LIMIT, "flooded": 10 * RATE_LIMIT}
+RATE_LIMIT = 200
+# Ten times this is about half of all that one slow core can serve.
+HIGH_LIMIT = 1000
+# The neighbour's limit and its rate. Only "flooded" has a target; "busy" shows what admitted requests cost.
+PHASES = {
+    "quiet": (RATE_LIMIT, 0),
+    "flooded": (RATE_LIMIT, 10 * RATE_LIMIT),
+    "busy": (HIGH_LIMIT, HIGH_LIMIT),
+    "swamped": (HIGH_LIMIT, 10 * HIGH_LIMIT),
+}
 MAX_P99_GROWTH = 2
 
 
@@ -46,10 +53,12 @@ def main() -> bool:
     calm: dict[str, list[Outcome]] = defaultdict(list)
     noisy: dict[str, list[Outcome]] = defaultdict(list)
     with pinned_gateway("neighbour") as gateway:
-        tenants = [prepaid_tenant(gateway.operator, name, RATE_LIMIT) for name in ["calm", "noisy"]]
-        target, neighbour = map(deployed, tenants)
+        limits = {"calm": HIGH_LIMIT, "noisy": RATE_LIMIT, "noisier": HIGH_LIMIT}
+        tenants = [prepaid_tenant(gateway.operator, name, limit) for name, limit in limits.items()]
+        target, *neighbours = map(deployed, tenants)
         for number in announced(rounds):
-            for phase, rate in PHASES.items():
+            for phase, (limit, rate) in PHASES.items():
+                neighbour = neighbours[limit == HIGH_LIMIT]
                 rates: dict[Target, float] = {target: RATE, neighbour: rate} if rate else {target: RATE}
                 own, *others = arrivals.send(rates, seconds, number)
                 print(f"  {phase:<8}{'tenant':<10}{own}", flush=True)
@@ -59,13 +68,14 @@ def main() -> bool:
                     print(f"  {'':<8}{'neighbour':<10}{other}", flush=True)
                     other.expect("200", "429")
                     noisy[phase].append(other)
-        for tenant, used in zip(tenants, [target, neighbour], strict=True):
+        for tenant, used in zip(tenants, [target, *neighbours], strict=True):
             tenant.check_bill(used.answered)
             used.check()
 
     print(f"\na tenant at {RATE} requests/s: median (range) over rounds, in ms")
     for phase, outcomes in calm.items():
-        print(f"{phase:<8} neighbour at {PHASES[phase]:>6,}/s  {arrivals.summary(outcomes)}")
+        limit, rate = PHASES[phase]
+        print(f"{phase:<8} neighbour limited to {limit:>4}/s sends {rate:>5}/s  {arrivals.summary(outcomes)}")
     print()
     quiet, flooded = p99(calm["quiet"]), p99(calm["flooded"])
     met = [

@@ -85,6 +85,7 @@ struct Resident {
     last_used: Instant,
     queue: Queue,
     curve: CostCurve,
+    last_request_nanos: u64,
     /// A deploy that waits for the first load.
     on_loaded: Option<oneshot::Sender<Result<()>>>,
     /// Set if a worker died while it loaded this replica.
@@ -150,6 +151,7 @@ impl Batcher {
             last_used: now,
             queue: Queue::default(),
             curve,
+            last_request_nanos: u64::MAX,
             on_loaded,
             suspect: false,
         };
@@ -343,13 +345,13 @@ impl Resident {
         metrics.run_time = metrics.run_time.saturating_add(result.engine_time);
     }
 
-    /// It rises slowly and falls at once, so that one heavy request gets no others refused.
-    fn update_request_time(&self, rows: usize, result: &BatchResult) {
+    /// It is the lower of the last two runs', so that one heavy request gets no others refused.
+    fn update_request_time(&mut self, rows: usize, result: &BatchResult) {
         let at_best = self.revision.row_nanos.load(Relaxed).saturating_mul(rows as u64);
         let took = result.engine_time.as_nanos() as u64;
         let run = if self.revision.unbatched_reason().is_none() { took.min(at_best) } else { took };
-        let (new, old) = (run / result.outcomes.len() as u64, self.revision.request_nanos.load(Relaxed));
-        self.revision.request_nanos.store(if old == 0 { new } else { new.min(old.saturating_mul(2)) }, Relaxed);
+        let new = run / result.outcomes.len() as u64;
+        self.revision.request_nanos.store(new.min(std::mem::replace(&mut self.last_request_nanos, new)), Relaxed);
     }
 
     fn update_row_cap(&mut self) {

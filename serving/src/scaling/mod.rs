@@ -91,15 +91,20 @@ impl Serving {
 
     /// Gives a route that is about to take over as many replicas as the one before it has, as far as there is room.
     pub(crate) async fn match_replicas(&self, new: &Route, old: &Route) {
-        let most = *self.replica_range(&new.revision.options).end() as usize - 1;
-        let wanted = old.further.read().len().min(most);
+        if std::ptr::eq(new, old) {
+            return;
+        }
+        let (least, most) = self.replica_range(&new.revision.options).into_inner();
+        let starting = old.scaler.lock().starting.len();
+        let wanted = (old.further.read().len() + starting).clamp(least as usize - 1, most as usize - 1);
         let missing = wanted.saturating_sub(new.further.read().len());
         let places = (0..missing).map_while(|_| Arc::clone(&new.pool.further_replicas).try_acquire_owned().ok());
         let starting: Vec<_> = places.map(|place| self.start_replica(new, place)).collect();
         for (replica, loaded) in starting {
             if let Ok(Ok(())) = loaded.await {
                 new.further.write().push(replica);
-                new.revision.status.lock().scaling_reason = "started with the replicas that it took over from".into();
+                new.revision.status.lock().scaling_reason =
+                    format!("took over with {} replicas", 1 + new.further.read().len());
             }
         }
     }

@@ -33,6 +33,9 @@ impl Sample {
     ) -> Result<Self> {
         let refuse = |why: String| Code::InvalidRequest.because(why);
         if let Some(inputs) = given {
+            if batch::size_in_bytes(&inputs) == 0 {
+                return Err(refuse("the sample is empty".into()));
+            }
             let rows =
                 batch::rows(&inputs).filter(|_| !revision.signature.inputs.iter().any(TensorSpec::has_fixed_rows));
             if let Some(rows) = rows.filter(|&rows| rows > MAX_ROWS) {

@@ -42,7 +42,12 @@ impl Engines {
         };
         let mut signature = model.signature().clone();
         if let Some(labels) = read_text(folder, &file.with_file_name("labels.txt"), MAX_LABELS_BYTES)? {
-            signature.labels = labels.trim_end().lines().map(|label| label.trim().to_owned()).collect();
+            signature.labels = labels
+                .trim_end()
+                .replace("\r\n", "\n")
+                .split_terminator(['\r', '\n'])
+                .map(|label| label.trim().to_owned())
+                .collect();
         }
         Ok((signature, model))
     }

@@ -7,7 +7,6 @@ use actix_web::{
 use anser_base::{Code, Name};
 use anser_client::types::{self, Tuning, TuningRequest};
 use anser_tensor::{Precision, Provider, Signature, oip};
-use bytes::Bytes;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::{Reply, deleted, ok, render};
@@ -46,7 +45,8 @@ async fn tune_endpoint(
 
 fn decode(bytes: &[u8], signature: &Signature) -> anser_base::Result<anser_serving::TuningRequest> {
     let TuningRequest { providers, precisions, tolerance, sample, dry_run } = body::parse(bytes)?;
-    let sample = sample.map(|json| oip::decode(Bytes::copy_from_slice(json.get().as_bytes()), None, signature));
+    let text = sample.map(|json| serde_json::from_str::<String>(json.get()).unwrap_or_else(|_| json.get().into()));
+    let sample = text.map(|text| oip::decode(text.into(), None, signature));
     let sample =
         sample.transpose().map_err(|why| Code::InvalidRequest.because(format!("the sample is not valid: {why}")))?;
     let provider = |provider| match provider {

@@ -41,6 +41,7 @@ pub struct TuningRequest {
     /// alone or in a batch. Above 0 and at most 1. The default allows only rounding.
     pub tolerance: Option<f64>,
     /// A JSON request of the Open Inference Protocol, with up to 256 rows. The default is made-up rows.
+    /// One that holds `NaN` or `Infinity`, which JSON lacks, can be given as a string.
     #[schema(value_type = Option<Object>)]
     pub sample: Option<Box<RawValue>>,
     /// Measure, and change nothing.

@@ -189,5 +189,6 @@ fn is_word(byte: u8) -> bool {
 
 /// The start of a client's text, short enough to quote in an error.
 pub fn excerpt(text: &[u8]) -> Cow<'_, str> {
-    String::from_utf8_lossy(&text[..text.len().min(40)])
+    let line = text.split(|byte| b"\r\n".contains(byte)).next().unwrap_or_default();
+    String::from_utf8_lossy(&line[..line.len().min(40)])
 }
