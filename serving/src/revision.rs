@@ -16,6 +16,9 @@ use parking_lot::Mutex;
 
 use crate::{Batching, Options, Resources, Tuning, admission::full, history::Counts, scratch::Findings};
 
+/// How many times its usual size a batch may be, when its endpoint is behind.
+const MAX_CATCH_UP: usize = 8;
+
 /// Where a worker finds a version of a model, and how it runs it.
 #[derive(Debug, Clone)]
 pub(crate) struct Source {
@@ -200,6 +203,18 @@ impl Revision {
     /// The most rows that go in one run just now.
     pub fn batch_size(&self) -> usize {
         if self.unbatched_reason().is_some() { 1 } else { self.row_cap.load(Relaxed) }
+    }
+
+    pub(crate) fn max_rows(&self) -> usize {
+        let tuned = self.tuning.as_ref().and_then(|tuning| tuning.row_cap);
+        tuned.unwrap_or(usize::MAX).min(self.options.max_batch_rows as usize)
+    }
+
+    /// The most rows for a run whose oldest request has `waited` so long. Far past the target, what helps most is
+    /// to clear the queue, which larger runs do sooner. So a run may take about half of that wait.
+    pub(crate) fn rows_after(&self, waited: Duration) -> usize {
+        let times = (waited.as_millis() as usize / self.options.latency_target_ms as usize).clamp(1, MAX_CATCH_UP);
+        (self.row_cap.load(Relaxed) * times).min(self.max_rows())
     }
 
     /// Refuses a request that would wait too long behind `requests` others, and `rows` more rows of theirs.

@@ -2,7 +2,7 @@
 
 pub mod triton;
 
-use std::{sync::Arc, time::Duration};
+use std::{ops::Range, sync::Arc, time::Duration};
 
 use anser_base::{Code, Result};
 use anser_billing::Charge;
@@ -15,8 +15,9 @@ use crate::server::App;
 
 /// More text than this is parsed off the thread that serves it, which other tenants share.
 pub const INLINE_BYTES: usize = 64 << 10;
-/// A client that retries at once would otherwise keep that thread busy with refusals.
-const FLOOD_PAUSE: Duration = Duration::from_millis(100);
+/// A client that retries at once would otherwise keep that thread busy with refusals. The pause varies, or
+/// its connections would come back together in waves.
+const FLOOD_PAUSE_MILLIS: Range<u64> = 0..200;
 
 impl App {
     /// Reads an `Authorization` header: `Bearer KEY`, or Basic with the key as the password.
@@ -45,7 +46,7 @@ impl App {
         };
         let admitted = admit.await;
         if admitted.is_err() && self.tenants.is_flooding(member) {
-            Box::pin(tokio::time::sleep(FLOOD_PAUSE)).await;
+            Box::pin(tokio::time::sleep(Duration::from_millis(fastrand::u64(FLOOD_PAUSE_MILLIS)))).await;
         }
         admitted
     }

@@ -78,10 +78,10 @@ def summary(rounds: Sequence[Outcome]) -> str:
     return f"p50 {spread((o.p50 for o in rounds), '.3f')}  p99 {spread((o.p99 for o in rounds), '.3f')}"
 
 
-def kept_up(rounds: Sequence[Outcome]) -> bool:
+def kept_up(rounds: Sequence[Outcome], pause_ms: float = 0) -> bool:
     """A server that cannot sustain the rate has a backlog for most of a run, or when the arrivals end."""
     waited, drain = median(o.waited for o in rounds), median(o.drain for o in rounds)
-    return waited <= MAX_WAITED and drain <= MAX_DRAIN_MS
+    return waited <= MAX_WAITED and drain <= MAX_DRAIN_MS + pause_ms
 
 
 def on_schedule(*series: Sequence[Outcome]) -> bool:

@@ -25,6 +25,8 @@ PHASES = {
     "swamped": (HIGH_LIMIT, 10 * HIGH_LIMIT),
 }
 MAX_P99_GROWTH = 2
+# The longest that Anser holds a flood's refusals.
+REFUSAL_PAUSE_MS = 200
 
 
 def deployed(tenant: Client) -> Target:
@@ -41,7 +43,8 @@ def limit_held(floods: list[Outcome], seconds: float) -> bool:
     admitted = [flood.statuses.get("200", 0) for flood in floods]
     burst = RATE_LIMIT
     return verdict(
-        kept_up(floods) and all(0.95 * due <= count <= 1.05 * (due + burst) for count in admitted),
+        kept_up(floods, REFUSAL_PAUSE_MS)
+        and all(0.95 * due <= count <= 1.05 * (due + burst) for count in admitted),
         f"the flood was delivered, and {spread(admitted, ',.0f')} of it admitted in a run "
         f"(its limit gives {due:,.0f}, and a burst of {burst:,})",
     )

@@ -218,14 +218,15 @@ impl Batcher {
     fn dispatch_run(&mut self, slot: Slot, now: Instant, out: &mut Vec<u8>) {
         let suspect_in_flight = self.batches().any(|jobs| jobs[0].suspect);
         let Some(resident) = self.residents.get_mut(&slot) else { return };
-        match resident.queue.oldest(now, &mut self.ended) {
+        let waited = match resident.queue.oldest(now, &mut self.ended) {
             None => return resident.phase = Phase::Idle,
             // One at a time, so that the next death has one to blame.
             Some(job) if job.suspect && suspect_in_flight => return self.runnable.push_back(slot),
-            Some(_) => resident.phase = Phase::Running,
-        }
+            Some(job) => now.saturating_duration_since(job.queued_at),
+        };
+        resident.phase = Phase::Running;
         let revision = &resident.revision;
-        let row_cap = revision.unbatched_reason().is_none().then(|| revision.row_cap.load(Relaxed));
+        let row_cap = revision.unbatched_reason().is_none().then(|| revision.rows_after(waited));
         let jobs = resident.queue.take_batch(row_cap, now, &mut self.ended);
         revision.status.lock().metrics.queue_time +=
             jobs.iter().map(|job| now.saturating_duration_since(job.queued_at)).sum::<Duration>();
@@ -355,9 +356,7 @@ impl Resident {
     }
 
     fn update_row_cap(&mut self) {
-        let Revision { options, tuning, .. } = &*self.revision;
-        let tuned = tuning.as_ref().and_then(|tuning| tuning.row_cap).unwrap_or(usize::MAX);
-        let cap = self.curve.row_cap(options.latency_target()).min(options.max_batch_rows as usize).min(tuned);
+        let cap = self.curve.row_cap(self.revision.options.latency_target()).min(self.revision.max_rows());
         self.revision.row_cap.store(cap, Relaxed);
         self.revision.row_nanos.store((self.curve.best_row_time().unwrap_or(0.0) * 1e9) as u64, Relaxed);
     }

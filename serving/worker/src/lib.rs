@@ -6,6 +6,7 @@
 mod confine;
 mod embedder;
 mod engine;
+mod heap;
 mod model;
 pub mod onnx;
 mod probe;
@@ -30,6 +31,7 @@ use anser_tensor::frame::{GREETING, Reply, Report, WorkerConfig};
 /// Call this before the process starts any thread: confinement covers only threads made later.
 pub fn serve(config: &WorkerConfig, gpu: Option<&Path>) -> io::Result<()> {
     rustix::thread::set_name(c"anser-worker")?;
+    heap::keep_between_runs();
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let started = start(config, gpu);
 

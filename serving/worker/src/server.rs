@@ -82,14 +82,19 @@ impl Server {
         let mut buffer = BytesMut::new();
         loop {
             let (id, command) = self.next_command(&mut buffer)?;
+            let is_control = matches!(command, Command::Control(_));
             let reply = match command {
                 Command::Run { slot, requests } => self.run(slot, &requests),
                 Command::Control(control) => self.control(control).map(Reply::Control),
             };
             let mut frame = Vec::with_capacity(1024);
             reply.unwrap_or_else(|reason| Reply::Control(Report::Failed(reason))).encode(id, &mut frame);
-            let _one_writer = self.writing.lock();
+            let one_writer = self.writing.lock();
             (&self.socket).write_all(&frame)?;
+            drop(one_writer);
+            if is_control {
+                crate::heap::give_back();
+            }
         }
     }
 

@@ -4,6 +4,7 @@
 //! `NaN` and `Infinity`, and because numbers go straight into their tensor's type: a 64-bit
 //! integer never passes through a float.
 
+mod plain_floats;
 mod reader;
 mod values;
 mod writer;

@@ -144,6 +144,13 @@ impl<'a> Reader<'a> {
         }
     }
 
+    /// Within an array, reads the FP32 values that are plainly written and not the last. Returns how many.
+    pub fn plain_floats(&mut self, data: &mut Vec<u8>) -> usize {
+        let before = data.len();
+        self.at += super::plain_floats::read(&self.text[self.at..], data);
+        (data.len() - before) / size_of::<f32>()
+    }
+
     pub fn boolean(&mut self) -> Result<bool> {
         self.scalar("true or false", |text| match text {
             [b't', b'r', b'u', b'e', ..] => Some((true, 4)),

@@ -131,7 +131,8 @@ impl Values {
             if depth + 1 < self.nesting.len() || (self.count == 0 && reader.peek() == Some(b'[')) {
                 return self.walk(reader, depth + 1, element);
             }
-            self.count += 1;
+            let plain = if self.datatype == Datatype::Fp32 { reader.plain_floats(&mut self.data) } else { 0 };
+            (length, self.count) = (length + plain, self.count + plain + 1);
             element(reader, &mut self.data)
         })?;
         match std::mem::replace(&mut self.nesting[depth], length) {
