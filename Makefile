@@ -1,5 +1,5 @@
 # `make test` installs what it lacks: Python tools and models into ~/.cache, Node packages into
-# tests/node, and PostgreSQL through apt-get.
+# tests/node, and PostgreSQL, faketime, poppler and a Chinese font through apt-get.
 
 CARGO_TARGET_DIR ?= $(CURDIR)/target
 PEER_BENCH_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/peer-bench
@@ -11,7 +11,7 @@ TOOLS := infra/scripts/with-tools
 POSTGRES := infra/scripts/with-postgres
 SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infra)
 
-.PHONY: test lint build test-crates test-server openapi bench footprint
+.PHONY: test lint build test-crates test-server test-stripe openapi bench bench-billing footprint
 .NOTPARALLEL:
 
 test: lint test-crates test-server
@@ -41,12 +41,21 @@ test-server: build
 	$(TOOLS) sh -c 'HF_HUB_DISABLE_TELEMETRY=1 $$TEST_PYTHON tests/fetch_models.py'
 	ANSER_BIN=$(DEBUG) $(TOOLS) $(POSTGRES) pytest tests $(PYTEST_ARGS)
 
+# Not part of `make test`: it calls Stripe, with the sandbox key in STRIPE_TEST_KEY.
+test-stripe:
+	cargo test --locked --workspace -- --ignored on_a_stripe_sandbox
+
 openapi: build
 	$(DEBUG) openapi >sdk/openapi.json
 
 bench:
 	cargo build --locked --release
 	ANSER_BIN=$(RELEASE) infra/bench/all
+
+bench-billing:
+	cargo build --locked --release
+	ANSER_BIN=$(RELEASE) infra/bench/closing
+	ANSER_BIN=$(RELEASE) infra/bench/caps
 
 footprint:
 	cargo build --locked --release

@@ -12,6 +12,7 @@ import pytest
 from support import models
 from support.cli import Cli
 from support.server import Server
+from support.stripe import FakeStripe
 from support.tensors import DTYPES
 from support.waiting import PATIENCE
 
@@ -71,6 +72,12 @@ def start_server(executable, tmp_path_factory):
             return servers.enter_context(Server(cli, **settings))
 
         yield start
+
+
+@pytest.fixture
+def stripe():
+    with FakeStripe() as fake:
+        yield fake
 
 
 @pytest.fixture(scope="session")

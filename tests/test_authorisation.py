@@ -10,10 +10,12 @@ from pathlib import Path
 
 import pytest
 
-from support import encoders, models
-from support.api import Client
+from support import calendar, encoders, models
+from support.api import HOST, Client
 from support.cli import Cli
+from support.receivers import Webhook
 from support.server import Server
+from support.stripe import FakeStripe
 from support.tensors import request
 
 ROLES = {
@@ -23,6 +25,8 @@ ROLES = {
     "billing": {"billing"},
 }
 PUBLIC, ANYONE, MEMBER, OPERATOR = "no key", "any credential", "any tenant's credential", "the operator"
+# What a signature admits is in test_payments.py.
+SIGNED = "Stripe's signature"
 # In every name of the tenant under test, so that a leak is easy to see.
 MARK = "private"
 
@@ -45,7 +49,8 @@ class Operation:
         return f"{self.method} {template(self.path)}"
 
     def call(self, client, body=None):
-        return client.call(self.method, re.sub("[{}]", "", self.path), body or self.body)
+        path = self.path.replace("PAYMENT", getattr(client.server, "payment", ""))
+        return client.call(self.method, re.sub("[{}]", "", path), body or self.body)
 
     def check_refused(self, client, status):
         code = {401: "unauthenticated", 403: "forbidden", 404: "not_found"}[status]
@@ -66,6 +71,7 @@ def template(path):
 SERVED = "/v2/models/{private-endpoint}"
 TF_SERVED = "/v1/models/{private-endpoint}"
 TENANT = "operator/tenants/{private-1}"
+INVOICE = "invoices/{INV-000001}"
 QUICK_TUNING = {"providers": ["cpu"]}
 OPERATIONS = [
     Operation("GET", "/healthz", PUBLIC),
@@ -84,6 +90,22 @@ OPERATIONS = [
     Operation("GET", "balance", {"billing"}, stranger=200),
     Operation("GET", "usage", {"billing"}, stranger=200),
     Operation("GET", "ledger", {"billing"}, stranger=200),
+    Operation("GET", "checkouts/done", PUBLIC),
+    Operation("POST", "stripe/webhook", SIGNED, {}, 204),
+    *(
+        Operation("GET", path, {"billing"}, stranger=200)
+        for path in ["account", "account/key-caps", "alerts", "alerts/deliveries"]
+        + ["invoices", "payments", "plans", "usage/export"]
+    ),
+    Operation("PATCH", "account", {"billing"}, {}, stranger=200),
+    Operation("PUT", "account/key-caps/{private-capped}", {"billing"}, {"cap": "5"}),
+    Operation("DELETE", "account/key-caps/{private-capped}", {"billing"}, success=204),
+    Operation("DELETE", "account/card", {"billing"}, success=204),
+    Operation("PATCH", "alerts", {"billing"}, {}, stranger=200),
+    Operation("POST", "alerts/test", {"billing"}, success=202, stranger=400),
+    Operation("POST", "checkouts", {"billing"}, {"amount": "5"}, 201, stranger=201),
+    Operation("POST", "estimates", {"billing"}, {}, stranger=200),
+    *(Operation("GET", f"{INVOICE}{part}", {"billing"}) for part in ["", "/file", "/lines/{1}"]),
     Operation("GET", "models", {"read"}, stranger=200),
     Operation("GET", "models/{private-model}", {"read"}),
     Operation("DELETE", "models/{private-spare}", {"deploy"}, success=204),
@@ -123,6 +145,18 @@ OPERATIONS = [
     Operation("GET", "operator/plans", OPERATOR),
     Operation("POST", "operator/plans", OPERATOR, {"name": "new", "payment": "postpaid"}, 201),
     Operation("GET", "operator/plans/{standard}", OPERATOR),
+    Operation("PUT", "operator/plans/{private-plan}", OPERATOR, {"payment": "postpaid"}),
+    Operation("GET", "operator/plans/{standard}/versions", OPERATOR),
+    Operation("POST", "operator/estimates", OPERATOR, {"qps": [{"qps": 1}]}),
+    Operation("GET", "operator/invoices", OPERATOR),
+    *(Operation("GET", f"operator/{INVOICE}{part}", OPERATOR) for part in ["", "/file", "/lines/{1}"]),
+    Operation("POST", f"operator/{INVOICE}/credit-notes", OPERATOR, {"amount": "1", "reason": "r"}, 201),
+    Operation("POST", "operator/billing/close", OPERATOR),
+    Operation("GET", "operator/billing/revenue", OPERATOR),
+    Operation("GET", "operator/billing/verification", OPERATOR),
+    *(Operation("GET", f"{TENANT}/{part}", OPERATOR) for part in ["ledger", "payments", "usage/export"]),
+    Operation("POST", f"{TENANT}/payments", OPERATOR, {"amount": "1.00"}, 201),
+    Operation("PUT", f"{TENANT}/payments/{{PAYMENT}}/refund", OPERATOR, {}),
     Operation("GET", "operator/tenants", OPERATOR),
     Operation("POST", "operator/tenants", OPERATOR, {"name": "new"}, 201),
     Operation("GET", TENANT, OPERATOR),
@@ -134,15 +168,25 @@ OPERATIONS = [
     Operation("POST", "operator/keys", OPERATOR, {"grace_seconds": 3600}, 201),
     Operation("GET", "operator/audit", OPERATOR),
 ]
-GUARDED = [operation for operation in OPERATIONS if operation.needs != PUBLIC]
+GUARDED = [operation for operation in OPERATIONS if operation.needs not in [PUBLIC, SIGNED]]
 
 
 class World:
     """A tenant that has one of everything, and credentials of every strength."""
 
-    def __init__(self, server):
-        self.server, self.owner = server, server.tenant(name=f"{MARK}-1")
+    def __init__(self, server, stripe, webhook):
+        plan = server.plan_with(name="private-plan", monthly_fee="31", private=True)
+        self.server, self.owner = server, server.tenant(plan, name=f"{MARK}-1")
         owner = self.owner
+        payment = server.operator.post(
+            f"operator/tenants/{owner.name}/payments", {"amount": "40", "note": MARK}
+        )
+        server.payment = payment.expect(201)["id"]
+        server.restart_at("2027-02-02T00:00:00Z")
+        stripe.check_out(owner)
+        owner.new_key("private-capped")
+        owner.put("account/key-caps/private-capped", {"cap": "1"}).expect()
+        owner.patch("alerts", {"webhook_url": f"{webhook.url}/{MARK}"}).expect()
         for name in ["private-model", "private-model", "private-spare", "shared-name"]:
             owner.upload(name, models.scale(2)).expect(201)
         for name in ["private-endpoint", "private-spare"]:
@@ -190,14 +234,15 @@ class World:
         return {OPERATOR: [operator], MEMBER: [member], ANYONE: [operator, member]}[needs]
 
     def belongings(self):
-        return [self.owner.items(path) for path in ["keys", "models", "endpoints", "audit"]]
+        return [self.owner.items(path) for path in ["keys", "models", "endpoints", "audit", "invoices"]]
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
 def world(request, executable, new_database, tmp_path_factory):
-    cli = Cli(executable, tmp_path_factory.mktemp("server"))
-    with Server(cli, database_url=new_database(request.param)) as server:
-        yield World(server)
+    cli = Cli(executable, tmp_path_factory.mktemp("server"), **calendar.clock_at("2027-01-01T00:00:00Z"))
+    settings = {"database_url": new_database(request.param), "outbound_allow": HOST}
+    with FakeStripe() as stripe, Webhook() as webhook, Server(cli, **settings, **stripe.settings) as server:
+        yield World(server, stripe, webhook)
 
 
 @pytest.fixture(scope="module")
@@ -226,7 +271,7 @@ def test_every_operation_states_its_security_and_its_success(document):
         assert "security" in described, operation
         named = {scheme for requirement in described["security"] for scheme in requirement}
         assert named <= schemes, operation
-        assert (not named or {} in described["security"]) == (operation.needs == PUBLIC), operation
+        assert (not named or {} in described["security"]) == (operation not in GUARDED), operation
         assert str(operation.success) in described["responses"], operation
 
 
@@ -252,7 +297,8 @@ def test_an_operation_admits_only_those_it_should(world, operation):
     elif operation.stranger == 404:
         operation.check_refused(stranger, 404)
     else:
-        assert MARK not in json.dumps(operation.call(stranger).expect(operation.stranger))
+        reply = operation.call(stranger)
+        assert reply.status == operation.stranger and not re.search(f'{MARK}(?!":)', reply.text), reply
 
     assert world.belongings() == before
     # The control: the refusals above were not for a wrong path or body.

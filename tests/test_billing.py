@@ -34,7 +34,8 @@ def test_the_documented_calls_take_a_tenant_from_plan_to_bill(start_server, data
     server.settle()
     assert acme.get("balance").expect() == {"currency": "USD", "amount": "9.00"}
     usage = acme.get("usage").expect()
-    assert usage["items"] == [{"meter": "requests", "quantity": "100", "amount": "1.00"}]
+    assert usage["items"][0] == {"meter": "requests", "quantity": "100", "amount": "1.00"}
+    assert usage["total"] == "1.00"
     assert operator.get("operator/tenants/acme/usage").expect() == usage
     assert operator.get("operator/tenants/acme").expect()["balance"] == "9.00"
 
@@ -141,7 +142,7 @@ def test_the_ledger_adds_up_to_the_balance_after_a_clean_stop(start_server):
     tenant.deploy("double", models.scale(2))
     call(tenant, 7)
 
-    # Usage reaches the ledger once a minute, and when the server stops.
+    # Usage reaches the ledger once an hour, and when the server stops.
     server.stop()
     server.start()
 

@@ -1,6 +1,9 @@
 use std::{path::Path, time::Duration};
 
-use sea_orm::{ConnectOptions, DatabaseConnection, DbErr, SqliteTransactionMode, TransactionOptions, TransactionTrait};
+use sea_orm::{
+    ConnectOptions, DatabaseConnection, DbBackend, DbErr, IsolationLevel, SqliteTransactionMode, TransactionOptions,
+    TransactionTrait,
+};
 use sqlx::{
     postgres::PgConnectOptions,
     sqlite::{SqliteJournalMode, SqliteSynchronous},
@@ -49,6 +52,14 @@ impl Database {
 
     pub fn read(&self) -> &DatabaseConnection {
         &self.readers
+    }
+
+    /// For several reads that must see one and the same moment.
+    pub async fn snapshot(&self) -> Result<Transaction, DbErr> {
+        // On SQLite every transaction does.
+        let level =
+            (self.readers.get_database_backend() == DbBackend::Postgres).then_some(IsolationLevel::RepeatableRead);
+        self.readers.begin_with_config(level, None).await
     }
 
     /// For a change that is one statement, and for migrations. Not to be used while holding a [`Transaction`].

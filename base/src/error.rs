@@ -11,6 +11,7 @@ pub enum Code {
     InvalidRequest,
     Unauthenticated,
     NoCredit,
+    SpendCapReached,
     Forbidden,
     TenantSuspended,
     QuotaExceeded,
@@ -38,7 +39,7 @@ impl Code {
         match self {
             Self::InvalidRequest => 400,
             Self::Unauthenticated => 401,
-            Self::NoCredit => 402,
+            Self::NoCredit | Self::SpendCapReached => 402,
             Self::Forbidden | Self::TenantSuspended | Self::QuotaExceeded => 403,
             Self::NotFound => 404,
             Self::MethodNotAllowed => 405,

@@ -42,9 +42,14 @@ ids! {
     GatewayId,
     /// One file of the usage journal.
     JournalId,
+    InvoiceId,
     KeyId,
     ModelId,
-    PlanId,
+    /// One piece of work in the outbox.
+    OutboxId,
+    PaymentId,
+    /// What usage is for: an endpoint or a workload.
+    SourceId,
     TenantId,
     TransferId,
     VersionId,

@@ -2,11 +2,13 @@
 
 mod blobs;
 mod clock;
+mod currency;
 mod database;
 mod error;
 mod hash;
 mod id;
 mod money;
+mod month;
 mod name;
 mod page;
 pub mod schema;
@@ -17,11 +19,13 @@ pub mod testing;
 
 pub use blobs::Blobs;
 pub use clock::{Clock, Time};
+pub use currency::Currency;
 pub use database::{Database, Transaction};
 pub use error::{Code, Error, Result};
 pub use hash::Sha256;
 pub use id::*;
 pub use money::Money;
+pub use month::Month;
 pub use name::Name;
 pub use page::{Page, PageRequest};
 pub use scope::{Scoped, Unscoped};

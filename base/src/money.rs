@@ -46,6 +46,23 @@ impl Money {
     pub fn divided_by(self, parts: u32) -> Self {
         Self(self.0 / i128::from(parts))
     }
+
+    /// This amount times `part / whole`, rounded toward zero. Of nothing, every share is zero.
+    pub fn share(self, part: u64, whole: u64) -> Self {
+        let (size, part, whole @ 1..) = (self.0.unsigned_abs(), u128::from(part), u128::from(whole)) else {
+            return Self::ZERO;
+        };
+        let share = (size / whole).saturating_mul(part).saturating_add(size % whole * part / whole);
+        Self(i128::try_from(share).unwrap_or(i128::MAX) * self.0.signum())
+    }
+
+    /// Every significant decimal, and at least `least` of them.
+    pub fn with_decimals(self, least: usize) -> String {
+        let (sign, size, one) = (if self.0 < 0 { "-" } else { "" }, self.0.unsigned_abs(), ONE.unsigned_abs());
+        let fraction = format!("{:0DECIMALS$}", size % one);
+        let text = format!("{sign}{}.{:0<least$}", size / one, fraction.trim_end_matches('0'));
+        text.trim_end_matches('.').into()
+    }
 }
 
 impl FromStr for Money {
@@ -67,12 +84,9 @@ impl FromStr for Money {
     }
 }
 
-/// Writes every significant decimal, and at least two.
 impl fmt::Display for Money {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (sign, size, one) = (if self.0 < 0 { "-" } else { "" }, self.0.unsigned_abs(), ONE.unsigned_abs());
-        let fraction = format!("{:0DECIMALS$}", size % one);
-        write!(f, "{sign}{}.{:0<2}", size / one, fraction.trim_end_matches('0'))
+        f.write_str(&self.with_decimals(2))
     }
 }
 
@@ -148,6 +162,17 @@ mod tests {
         for typed in ["", ".", "1,50", "1e3", "$5", "--1", "1.2.3", "0.0000000000001", &"9".repeat(40)] {
             assert!(typed.parse::<Money>().is_err(), "{typed}");
         }
+    }
+
+    #[test]
+    fn a_share_is_exact_even_where_the_product_would_overflow() {
+        let mut rng = fastrand::Rng::with_seed(2);
+        for _ in 0..2000 {
+            let (amount, part, whole) = (rng.i64(..), rng.u64(..1 << 63), rng.u64(1..));
+            let expected = i128::from(amount) * i128::from(part) / i128::from(whole);
+            assert_eq!(Money(amount.into()).share(part, whole), Money(expected));
+        }
+        assert_eq!(Money(3 << 100).share(1 << 62, 3 << 62), Money(1 << 100));
     }
 
     #[test]

@@ -11,6 +11,8 @@ use crate::{Code, Error};
 #[sea_orm(value_type = "String")]
 pub struct Name(String);
 
+crate::usable_as_key!(Name);
+
 impl Name {
     pub const MAX_LENGTH: usize = 128;
 

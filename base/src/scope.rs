@@ -39,3 +39,18 @@ pub trait Unscoped: EntityTrait {
 }
 
 impl<E: EntityTrait> Unscoped for E {}
+
+/// Completes the entity in this module. Give it the column that holds the tenant, if there is one.
+#[macro_export]
+macro_rules! entity {
+    ($($tenant:ident)?) => {
+        #[derive(Debug, Clone, Copy, EnumIter, DeriveRelation)]
+        pub enum Relation {}
+
+        impl ActiveModelBehavior for ActiveModel {}
+
+        $(impl $crate::Scoped for Entity {
+            const TENANT: Column = Column::$tenant;
+        })?
+    };
+}

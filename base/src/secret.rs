@@ -6,7 +6,12 @@ use std::{
     path::Path,
 };
 
-use aws_lc_rs::hmac;
+use aws_lc_rs::{
+    aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey},
+    hmac,
+};
+
+use crate::{Error, Result};
 
 pub fn random<const BYTES: usize>() -> [u8; BYTES] {
     let mut bytes = [0; BYTES];
@@ -52,5 +57,30 @@ impl MasterKey {
 
     pub fn derive(&self, purpose: &str) -> Vec<u8> {
         hmac::sign(&self.0, purpose.as_bytes()).as_ref().to_vec()
+    }
+}
+
+/// Encrypts what is kept in the database. What is sealed opens only with the same `context`, such as its row's id.
+pub struct Sealer(LessSafeKey);
+
+impl Sealer {
+    pub fn new(master_key: &MasterKey, purpose: &str) -> Result<Self> {
+        Ok(Self(LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &master_key.derive(purpose)).map_err(Error::internal)?)))
+    }
+
+    pub fn seal(&self, mut secret: Vec<u8>, context: &[u8]) -> Result<Vec<u8>> {
+        let nonce = random::<NONCE_LEN>();
+        let sealed =
+            self.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(context), &mut secret);
+        sealed.map_err(Error::internal)?;
+        secret.extend(nonce);
+        Ok(secret)
+    }
+
+    pub fn open(&self, mut sealed: Vec<u8>, context: &[u8]) -> Result<Vec<u8>> {
+        let unreadable = || Error::internal("a stored secret cannot be decrypted; has the master key changed?");
+        let (sealed, nonce) = sealed.split_last_chunk_mut::<NONCE_LEN>().ok_or_else(unreadable)?;
+        let secret = self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(context), sealed);
+        Ok(secret.map_err(|_| unreadable())?.to_vec())
     }
 }

@@ -1,45 +1,95 @@
-//! From an answered request to a line in the ledger.
+//! From an answered request to a paid invoice.
 //!
 //! ```text
-//! reserve -> Charge -> record -> journal file -> settle -> minute buckets -> post -> ledger
-//! (memory)             (one write per batch)     (each second)               (each minute)
+//! reserve -> Charge -> record -> journal -> settle -> buckets, tally -> ledger -> invoice -> payment
+//! (memory)             (a write per batch)  (each second)               (hourly)  (monthly)  (outbox)
 //! ```
+//!
+//! [`pricing`] turns a month's tally into lines. A [`book::Book`] is one tenant's account in memory, for the length
+//! of one transaction, and every change to money is made through one.
 
 mod accounts;
+mod admission;
+mod book;
+mod caps;
+mod credits;
 mod entity;
-mod journal;
-mod leases;
-mod ledger;
-mod meter;
+mod invoices;
+mod metering;
 mod migration;
+mod notices;
+mod outbox;
+mod payments;
 mod plans;
+mod pricing;
+mod reports;
+#[cfg(any(test, feature = "testing"))]
+pub mod testing;
 #[cfg(test)]
 mod tests;
-mod usage;
-mod wallet;
+mod upkeep;
 
-use std::{path::Path, sync::Arc};
+use std::{path::Path, sync::Arc, time::Duration};
 
-use anser_base::{Clock, Database, GatewayId, Result, TenantId};
+use anser_base::{
+    Clock, Currency, Database, GatewayId, Result, TenantId,
+    secret::{MasterKey, Sealer},
+};
 use anser_tenants::Tenants;
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use sea_orm_migration::MigratorTrait;
 
-pub use accounts::Customer;
-pub use ledger::{LedgerAccount, Transfer};
-pub use meter::{POST_INTERVAL, SETTLE_INTERVAL};
-pub use plans::{Meter, Payment, Plan, Price, STANDARD_PLAN};
-pub use usage::{Usage, UsageLine};
-pub use wallet::Charge;
+pub use accounts::{Account, Customer, CustomerUpdate, OwnUpdate, Profile, TaxRate};
+pub use admission::Charge;
+pub use book::{AlertSettings, LedgerAccount, Promotion, Standing, TransferKind};
+pub use caps::{Caps, KeyCap};
+pub use credits::{Credit, Transfer};
+pub use invoices::{Invoice, InvoiceLine, Issued, TraceRow};
+pub use metering::{Holding, Labels, SETTLE_INTERVAL};
+pub use notices::{Courier, Delivery};
+pub use outbox::{Lane, OUTBOX_INTERVAL};
+pub use payments::{AutoTopUp, Card, Checkout, PaymentRecord, PaymentState, Purpose, processor};
+pub use plans::{NewPlan, Plan, STANDARD_PLAN};
+pub use pricing::{Item, Line, Meter, Payment, Price, Product, Qps, Quantity, Tariff, Tier, Tiering};
+pub use reports::{Estimate, Group, Load, Revenue, Spell, Usage, UsageLine, Verdict};
+pub use upkeep::REVIEW_INTERVAL;
+
+use crate::metering::journal;
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub currency: Currency,
+    /// Who the invoices are from, in as many lines as it takes.
+    pub issuer: String,
+    /// How long a month stays open for usage that is still on its way.
+    pub close_after: Duration,
+    /// From an invoice's issue until it is due.
+    pub due_after: Duration,
+    /// From then until the tenant is suspended. Absent for never.
+    pub suspend_after: Option<Duration>,
+}
+
+/// What billing stands on.
+pub struct Services {
+    pub database: Database,
+    pub clock: Clock,
+    pub tenants: Arc<Tenants>,
+    pub courier: Arc<dyn Courier>,
+    /// Without one, the operator records payments.
+    pub processor: Option<Arc<dyn processor::Processor>>,
+}
 
 pub struct Billing {
     database: Database,
     clock: Clock,
     tenants: Arc<Tenants>,
-    currency: String,
+    courier: Arc<dyn Courier>,
+    processor: Option<Arc<dyn processor::Processor>>,
+    rules: Arc<book::Rules>,
+    sealer: Sealer,
     gateway: GatewayId,
-    wallets: RwLock<HashMap<TenantId, Arc<wallet::Wallet>>>,
+    wallets: RwLock<HashMap<TenantId, Arc<admission::Wallet>>>,
     journal: Mutex<journal::Writer>,
     /// Journal files that are not yet wholly in the database, oldest first.
     ///
@@ -50,22 +100,29 @@ pub struct Billing {
 impl Billing {
     /// Opens the books, and bills whatever the last run of this gateway left in `journal_folder`.
     pub async fn open(
-        database: Database,
-        clock: Clock,
-        tenants: Arc<Tenants>,
+        Services { database, clock, tenants, courier, processor }: Services,
+        settings: Settings,
+        master_key: &MasterKey,
         journal_folder: &Path,
-        currency: &str,
     ) -> Result<Arc<Self>> {
         migration::Migrator::up(database.write_directly(), None).await?;
         let gateway = journal::gateway_id(journal_folder)?;
         let mut unsettled = journal::left_over(journal_folder)?;
         let (writer, reader) = journal::create(journal_folder)?;
         unsettled.push(reader);
+        let rules = book::Rules {
+            settings,
+            chargeable: processor.as_ref().map(|it| it.limits()),
+            can_mail: courier.can_mail(),
+        };
         let billing = Self {
             database,
             clock,
             tenants,
-            currency: currency.to_owned(),
+            courier,
+            processor,
+            rules: Arc::new(rules),
+            sealer: Sealer::new(master_key, "webhook secrets")?,
             gateway,
             wallets: RwLock::default(),
             journal: Mutex::new(writer),
@@ -73,7 +130,6 @@ impl Billing {
         };
         billing.install().await?;
         billing.close().await?;
-        billing.load_wallets(None).await?;
         Ok(Arc::new(billing))
     }
 
@@ -85,7 +141,7 @@ impl Billing {
         self.release_leases().await
     }
 
-    pub fn currency(&self) -> &str {
-        &self.currency
+    pub fn currency(&self) -> Currency {
+        self.rules.settings.currency
     }
 }

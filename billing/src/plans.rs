@@ -1,142 +1,155 @@
-use anser_base::{Code, Error, Money, Name, Page, PageRequest, PlanId, Result, Time, Transaction, Unscoped};
-use anser_tenants::Operator;
+//! Plans, and their versions.
+
+use anser_base::{Code, Error, Money, Name, Page, PageRequest, Result, TenantId, Time, Transaction, Unscoped};
+use anser_tenants::{Limits, Operator};
 use sea_orm::{
-    ActiveModelTrait, ColumnTrait, ConnectionTrait, DeriveValueType, FromJsonQueryResult, IntoActiveModel, Order,
-    QueryFilter, SqlErr,
+    ActiveModelTrait, ColumnTrait, ConnectionTrait, IntoActiveModel, Order, QueryFilter, QuerySelect, Select,
 };
-use serde::{Deserialize, Serialize};
-use strum::{Display, EnumString, FromRepr, VariantArray, VariantNames};
 
 use crate::{
-    Billing,
-    entity::{currency, plan},
+    Billing, Meter, Price, Tariff,
+    book::{Access, upsert},
+    entity::{
+        account, currency,
+        plan::{self, Column},
+    },
 };
 
 /// The built-in plan: postpaid, with example prices.
 pub const STANDARD_PLAN: &str = "standard";
-const STANDARD_REQUEST_PRICE: Money = Money::from_trillionths(10_000_000);
-const STANDARD_TOKEN_PRICE: Money = Money::from_trillionths(20_000);
-const MAX_UNIT_PRICE: Money = Money::whole(1_000_000);
+/// In trillionths.
+const STANDARD_PRICES: [(Meter, i128); 5] = [
+    (Meter::Requests, 10_000_000),
+    (Meter::Tokens, 20_000),
+    (Meter::GpuHours, 2_000_000_000_000),
+    (Meter::CpuHours, 40_000_000_000),
+    (Meter::MemoryGibHours, 5_000_000_000),
+];
+const BOOKS_PER_STATEMENT: usize = 1000;
 
-/// Something that is counted and can be priced. The numbers are used in the journal.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
-#[derive(Display, EnumString, FromRepr, VariantArray, VariantNames, DeriveValueType)]
-#[serde(rename_all = "snake_case")]
-#[strum(serialize_all = "snake_case")]
-#[sea_orm(value_type = "String")]
-#[repr(u8)]
-pub enum Meter {
-    Requests = 1,
-    Tokens = 2,
-}
-
-anser_base::usable_as_key!(Meter);
-
-impl Meter {
-    pub fn named(name: &str) -> Result<Self> {
-        let meters = <Self as VariantNames>::VARIANTS.join(", ");
-        name.parse().map_err(|_| Code::InvalidRequest.because(format!("unknown meter '{name:.60}'; use {meters}")))
-    }
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, DeriveValueType)]
-#[strum(serialize_all = "lowercase")]
-#[sea_orm(value_type = "String")]
-pub enum Payment {
-    /// Requests are refused when the credit is used up.
-    Prepaid,
-    /// The balance may go below zero.
-    Postpaid,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Price {
-    pub meter: Meter,
-    pub unit_price: Money,
-}
-
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, FromJsonQueryResult)]
-pub struct Prices(Vec<Price>);
-
-impl Prices {
-    pub fn of(&self, meter: Meter) -> Money {
-        self.0.iter().find(|price| price.meter == meter).map_or(Money::ZERO, |price| price.unit_price)
-    }
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct NewPlan {
+    pub tariff: Tariff,
+    /// For each tenant that has not been given its own.
+    pub limits: Limits,
+    /// Whether only its own tenants see it.
+    pub is_private: bool,
 }
 
 #[derive(Debug, Clone)]
 pub struct Plan {
     pub name: Name,
-    pub payment: Payment,
-    pub prices: Vec<Price>,
+    pub version: u32,
+    pub terms: NewPlan,
+    /// Of this version.
     pub created_at: Time,
 }
 
 impl From<plan::Model> for Plan {
-    fn from(plan::Model { name, payment, prices, created_at, .. }: plan::Model) -> Self {
-        Self { name, payment, prices: prices.0, created_at }
+    fn from(plan::Model { name, version, is_private, tariff, limits, created_at, .. }: plan::Model) -> Self {
+        Self { name, version: version.cast_unsigned(), terms: NewPlan { tariff, limits, is_private }, created_at }
     }
 }
 
 impl Billing {
     /// On the first start, records the currency and the standard plan. Later, checks the currency.
     pub(crate) async fn install(&self) -> Result<()> {
-        let transaction = self.database.write().await?;
+        let (transaction, code) = (self.database.write().await?, self.currency().code());
         match currency::Entity::everywhere().one(&transaction).await? {
-            Some(kept) if kept.code == self.currency => return Ok(()),
+            Some(kept) if kept.code == code => return Ok(()),
             Some(kept) => {
-                let message = format!("the books are kept in {}, and cannot change to {}", kept.code, self.currency);
+                let message = format!("the books are kept in {}, and cannot change to {code}", kept.code);
                 return Err(Code::InvalidRequest.because(message));
             }
-            None => currency::Model { code: self.currency.clone() }.into_active_model().insert(&transaction).await?,
+            None => currency::Model { code: code.into() }.into_active_model().insert(&transaction).await?,
         };
-        let prices = vec![
-            Price { meter: Meter::Requests, unit_price: STANDARD_REQUEST_PRICE },
-            Price { meter: Meter::Tokens, unit_price: STANDARD_TOKEN_PRICE },
-        ];
-        self.insert_plan(&transaction, Name::fixed(STANDARD_PLAN), Payment::Postpaid, prices).await?;
+        let prices = STANDARD_PRICES.map(|(meter, price)| Price::flat(meter, Money::from_trillionths(price))).into();
+        let standard = NewPlan { tariff: Tariff { prices, ..Tariff::default() }, ..NewPlan::default() };
+        self.insert_plan(&transaction, Name::fixed(STANDARD_PLAN), 1, standard).await?;
         Ok(transaction.commit().await?)
     }
 
-    pub async fn create_plan(&self, by: &Operator, name: Name, payment: Payment, prices: Vec<Price>) -> Result<Plan> {
-        let mut detail = payment.to_string();
-        for (index, Price { meter, unit_price }) in prices.iter().enumerate() {
-            if !(Money::ZERO..=MAX_UNIT_PRICE).contains(unit_price) {
-                return Err(
-                    Code::InvalidRequest.because(format!("the price of {meter} must be from 0 to {MAX_UNIT_PRICE}"))
-                );
-            }
-            if prices[..index].iter().any(|earlier| earlier.meter == *meter) {
-                return Err(Code::InvalidRequest.because(format!("the meter {meter} is priced twice")));
-            }
-            detail += &format!(", {meter} at {unit_price}");
+    pub async fn create_plan(&self, by: &Operator, name: Name, plan: NewPlan) -> Result<Plan> {
+        let change = self.tenants.change().await?;
+        if find(&change.transaction, &name).await?.is_some() {
+            return Err(Error::already_exists("plan", name));
         }
-        let transaction = self.database.write().await?;
-        let plan = self.insert_plan(&transaction, name, payment, prices).await?;
-        self.tenants.audit(&transaction, by.actor(None), "plan.create", plan.name.as_str(), detail).await?;
-        transaction.commit().await?;
-        Ok(plan)
+        let row = self.insert_plan(&change.transaction, name, 1, plan).await?;
+        self.tenants.audit(&change.transaction, by.actor(None), "plan.create", row.name.as_str(), detail(&row)).await?;
+        change.commit().await.map(|()| row.into())
     }
 
-    async fn insert_plan(&self, into: &Transaction, name: Name, payment: Payment, prices: Vec<Price>) -> Result<Plan> {
-        let (id, created_at) = (PlanId::generate(), self.clock.now());
-        let row = plan::Model { id, name: name.clone(), payment, prices: Prices(prices), created_at };
-        row.into_active_model().insert(into).await.map(Into::into).map_err(|error| match error.sql_err() {
-            Some(SqlErr::UniqueConstraintViolation(_)) => Error::already_exists("plan", name),
-            _ => error.into(),
-        })
+    /// Makes a new version, which holds for the plan's tenants from now on. The same again changes nothing.
+    pub async fn revise_plan(&self, by: &Operator, name: &Name, plan: NewPlan) -> Result<Plan> {
+        let (_in_step, change) = (self.unsettled.lock().await, self.tenants.change().await?);
+        let transaction = &change.transaction;
+        let old = find(transaction, name).await?.ok_or_else(|| Error::not_found("plan", name))?;
+        if Plan::from(old.clone()).terms == plan {
+            return Ok(old.into());
+        }
+        upsert(transaction, vec![plan::Model { is_current: false, ..old.clone() }]).await?;
+        let new = self.insert_plan(transaction, name.clone(), old.version + 1, plan).await?;
+
+        let on_plan = account::Entity::everywhere().filter(account::Column::Plan.eq(name.clone()));
+        let tenants: Vec<TenantId> =
+            on_plan.select_only().column(account::Column::TenantId).into_tuple().all(transaction).await?;
+        let mut books = Vec::new();
+        for tenants in tenants.chunks(BOOKS_PER_STATEMENT) {
+            books.extend(self.load_books(transaction, tenants, Access::Change).await?);
+        }
+        for book in &mut books {
+            if new.tariff != old.tariff {
+                book.begin_term(&new);
+            }
+            if new.limits != old.limits {
+                change.change_limits(book.tenant_id, |own| own.moved(old.limits, new.limits)).await?;
+            }
+        }
+        self.save_books(transaction, &mut books).await?;
+        self.tenants.audit(transaction, by.actor(None), "plan.revise", name.as_str(), detail(&new)).await?;
+        change.commit().await?;
+        self.follow(&books).await;
+        Ok(new.into())
+    }
+
+    async fn insert_plan(&self, into: &Transaction, name: Name, version: i32, plan: NewPlan) -> Result<plan::Model> {
+        let NewPlan { tariff, limits, is_private } = plan;
+        tariff.check()?;
+        self.currency().check_payable(tariff.monthly_fee)?;
+        let row =
+            plan::Model { name, version, is_current: true, is_private, tariff, limits, created_at: self.clock.now() };
+        Ok(row.into_active_model().insert(into).await?)
     }
 
     pub async fn plan(&self, _: &Operator, name: &Name) -> Result<Plan> {
         find(self.database.read(), name).await?.map(Into::into).ok_or_else(|| Error::not_found("plan", name))
     }
 
-    pub async fn list_plans(&self, _: &Operator, page: &PageRequest) -> Result<Page<Plan>> {
-        let rows = plan::Entity::everywhere();
-        Ok(page.fetch::<Name, _>(self.database.read(), rows, plan::Column::Name, Order::Asc).await?.map(Into::into))
+    /// Newest first.
+    pub async fn plan_versions(&self, by: &Operator, name: &Name, page: &PageRequest) -> Result<Page<Plan>> {
+        let rows = plan::Entity::everywhere().filter(Column::Name.eq(self.plan(by, name).await?.name));
+        Ok(page.fetch::<i32, _>(self.database.read(), rows, Column::Version, Order::Desc).await?.map(Into::into))
+    }
+
+    /// Those that a tenant may see, or with none all.
+    pub async fn list_plans(&self, viewer: Option<TenantId>, page: &PageRequest) -> Result<Page<Plan>> {
+        let mut rows = current();
+        if let Some(tenant) = viewer {
+            let own = Column::Name.eq(self.view_book(tenant).await?.plan.clone());
+            rows = rows.filter(sea_orm::Condition::any().add(own).add(Column::IsPrivate.eq(false)));
+        }
+        Ok(page.fetch::<Name, _>(self.database.read(), rows, Column::Name, Order::Asc).await?.map(Into::into))
     }
 }
 
+fn current() -> Select<plan::Entity> {
+    plan::Entity::everywhere().filter(Column::IsCurrent.eq(true))
+}
+
 pub(crate) async fn find(database: &impl ConnectionTrait, name: &Name) -> Result<Option<plan::Model>> {
-    Ok(plan::Entity::everywhere().filter(plan::Column::Name.eq(name.clone())).one(database).await?)
+    Ok(current().filter(Column::Name.eq(name.clone())).one(database).await?)
+}
+
+fn detail(plan: &plan::Model) -> String {
+    format!("version {}, {}", plan.version, plan.tariff.payment)
 }

@@ -3,9 +3,9 @@
 use std::{io::Write, net::TcpListener, time::Instant};
 
 use anser_base::{Code, Name};
-use anser_billing::{Meter, Payment, Price};
+use anser_billing::{Credit, CustomerUpdate, Meter, NewPlan, Payment, Price, Tariff};
 use anser_client::{Client, LocalFile, types::Deployment};
-use anser_tenants::{Limits, NewKey, Operator, Role, Secret};
+use anser_tenants::{NewKey, Operator, Role, Secret};
 use anyhow::{Context, Result};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
@@ -108,12 +108,17 @@ async fn tour(server: &Server, model: LocalFile) -> Result<()> {
 /// Creates the plan and the tenant unless an earlier demo in this folder did, and returns a new key.
 async fn funded_tenant(App { tenants, billing, .. }: &App) -> Result<Secret> {
     let (operator, name) = (Operator::local(), Name::fixed(TENANT));
-    let prices = vec![Price { meter: Meter::Requests, unit_price: PRICE.parse()? }];
-    match billing.create_plan(&operator, name.clone(), Payment::Prepaid, prices).await {
+    let tariff = Tariff {
+        payment: Payment::Prepaid,
+        prices: vec![Price::flat(Meter::Requests, PRICE.parse()?)],
+        ..Tariff::default()
+    };
+    match billing.create_plan(&operator, name.clone(), NewPlan { tariff, ..NewPlan::default() }).await {
         Err(error) if error.code != Code::AlreadyExists => return Err(error.into()),
         _ => {}
     }
-    let key = match billing.create_customer(&operator, name.clone(), &name, Limits::default()).await {
+    let on_plan = CustomerUpdate { plan: Some(name.clone()), ..CustomerUpdate::default() };
+    let key = match billing.create_customer(&operator, name.clone(), on_plan, Ok).await {
         Err(error) if error.code == Code::AlreadyExists => {
             let key_name = format!("demo-{}", chrono::Utc::now().timestamp_millis()).parse()?;
             let key = NewKey { name: key_name, role: Role::Owner, scopes: None, expires_at: None };
@@ -121,7 +126,13 @@ async fn funded_tenant(App { tenants, billing, .. }: &App) -> Result<Secret> {
         }
         created => created?.1,
     };
-    billing.add_credit(&operator, &name, CREDIT.parse()?, "for the demo".into(), None).await?;
+    billing
+        .add_credit(
+            &operator,
+            &name,
+            Credit { amount: CREDIT.parse()?, note: "for the demo".into(), ..Credit::default() },
+        )
+        .await?;
     Ok(key)
 }
 

@@ -2,7 +2,6 @@
 
 mod cli;
 mod demo;
-mod engines;
 mod grpc;
 mod http;
 mod inference;

@@ -1,7 +1,7 @@
 //! The tables. Nothing outside this crate sees them.
 
 pub mod model {
-    use anser_base::{ModelId, Name, Scoped, TenantId};
+    use anser_base::{ModelId, Name, TenantId};
     use sea_orm::entity::prelude::*;
 
     #[derive(Debug, Clone, PartialEq, DeriveEntityModel)]
@@ -16,18 +16,11 @@ pub mod model {
         pub created_at: DateTimeUtc,
     }
 
-    #[derive(Debug, Clone, Copy, EnumIter, DeriveRelation)]
-    pub enum Relation {}
-
-    impl ActiveModelBehavior for ActiveModel {}
-
-    impl Scoped for Entity {
-        const TENANT: Column = Column::TenantId;
-    }
+    anser_base::entity!(TenantId);
 }
 
 pub mod version {
-    use anser_base::{ModelId, Scoped, TenantId, VersionId};
+    use anser_base::{ModelId, TenantId, VersionId};
     use sea_orm::entity::prelude::*;
 
     #[derive(Debug, Clone, PartialEq, DeriveEntityModel)]
@@ -50,18 +43,11 @@ pub mod version {
         pub created_at: DateTimeUtc,
     }
 
-    #[derive(Debug, Clone, Copy, EnumIter, DeriveRelation)]
-    pub enum Relation {}
-
-    impl ActiveModelBehavior for ActiveModel {}
-
-    impl Scoped for Entity {
-        const TENANT: Column = Column::TenantId;
-    }
+    anser_base::entity!(TenantId);
 }
 
 pub mod endpoint {
-    use anser_base::{EndpointId, Name, Scoped, TenantId, VersionId};
+    use anser_base::{EndpointId, Name, TenantId, VersionId};
     use sea_orm::entity::prelude::*;
 
     #[derive(Debug, Clone, PartialEq, DeriveEntityModel)]
@@ -81,18 +67,11 @@ pub mod endpoint {
         pub deployed_at: DateTimeUtc,
     }
 
-    #[derive(Debug, Clone, Copy, EnumIter, DeriveRelation)]
-    pub enum Relation {}
-
-    impl ActiveModelBehavior for ActiveModel {}
-
-    impl Scoped for Entity {
-        const TENANT: Column = Column::TenantId;
-    }
+    anser_base::entity!(TenantId);
 }
 
 pub mod tuning {
-    use anser_base::{EndpointId, Scoped, TenantId, VersionId};
+    use anser_base::{EndpointId, TenantId, VersionId};
     use sea_orm::entity::prelude::*;
 
     #[derive(Debug, Clone, PartialEq, DeriveEntityModel)]
@@ -108,12 +87,5 @@ pub mod tuning {
         pub tuning: crate::Tuning,
     }
 
-    #[derive(Debug, Clone, Copy, EnumIter, DeriveRelation)]
-    pub enum Relation {}
-
-    impl ActiveModelBehavior for ActiveModel {}
-
-    impl Scoped for Entity {
-        const TENANT: Column = Column::TenantId;
-    }
+    anser_base::entity!(TenantId);
 }

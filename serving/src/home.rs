@@ -2,7 +2,7 @@
 
 use std::sync::{Arc, atomic::Ordering::SeqCst};
 
-use anser_base::{ClaimId, Code, Name, Result, TenantId};
+use anser_base::{ClaimId, Code, Name, Result, SourceId, TenantId};
 use anser_provisioner::Resources;
 use anser_tensor::{Execution, Provider, frame::WorkerConfig};
 use tokio::sync::OwnedSemaphorePermit;
@@ -64,7 +64,8 @@ impl Serving {
 
     /// What starts the workers of an endpoint. Under its claim, a new one can share the GPU that an old one holds.
     pub(crate) fn launcher_for(&self, row: &endpoint::Model) -> Launcher {
-        self.launcher(row.tenant_id, &row.options.resources, ClaimId(row.id.0))
+        let payer = (!row.options.resources.is_empty()).then(|| (Arc::clone(&self.timesheet), SourceId(row.id.0)));
+        Launcher { payer, ..self.launcher(row.tenant_id, &row.options.resources, ClaimId(row.id.0)) }
     }
 
     pub(crate) fn home(&self, pool: &Pool, launcher: &Launcher) -> Home {
@@ -116,7 +117,7 @@ impl Serving {
             engine_threads,
             require_landlock: settings.require_landlock,
         };
-        Launcher { driver: Arc::clone(&self.driver), tenant, config, resources, claim }
+        Launcher { driver: Arc::clone(&self.driver), tenant, config, resources, claim, payer: None }
     }
 }
 

@@ -19,11 +19,14 @@ const MIN_START_INTERVAL: Duration = Duration::from_millis(250);
 /// The longest that a batch is held back for requests that keep arriving without a pause.
 const MAX_GATHER_TIME: Duration = Duration::from_millis(5);
 
+#[expect(clippy::large_enum_variant, reason = "nearly every message is a job, which a box would cost an allocation")]
 pub(crate) enum Message {
     Job(Slot, Job),
     Add(Arrival),
     Wake(Slot),
     Remove(Slot),
+    /// Stops the worker. Another is started if one is needed and may be.
+    Restart,
 }
 
 /// The task's address. It needs no bound of its own, as every job sent to it has been admitted.
@@ -34,7 +37,7 @@ impl Host {
     /// Also returns the task, for the caller to spawn. That ends once it holds nothing and has no address.
     pub fn new(launcher: Launcher, batcher: Batcher, billing: Arc<Billing>) -> (Self, impl Future<Output = ()>) {
         let (mailbox, messages) = mpsc::unbounded_channel();
-        (Self(mailbox), Task { launcher, batcher, billing, messages }.run())
+        (Self(mailbox), Task { launcher, batcher, billing, messages, must_restart: false }.run())
     }
 
     pub fn send(&self, message: Message) {
@@ -48,6 +51,7 @@ struct Task {
     batcher: Batcher,
     billing: Arc<Billing>,
     messages: mpsc::UnboundedReceiver<Message>,
+    must_restart: bool,
 }
 
 impl Task {
@@ -75,11 +79,12 @@ impl Task {
     /// Feeds one worker until it is lost or has nothing left to hold.
     async fn serve(&mut self, mut link: Link) -> Loss {
         let tenant = self.launcher.tenant;
+        self.must_restart = false;
         let mut alarm = std::pin::pin!(tokio::time::sleep_until(Instant::now().into()));
         let fault = loop {
             self.answer_callers();
             let now = self.gather().await;
-            if self.batcher.can_spare_worker() {
+            if self.batcher.can_spare_worker() || self.must_restart {
                 link.stop().await;
                 return Loss::Stopped;
             }
@@ -144,6 +149,7 @@ impl Task {
             Message::Add(arrival) => self.batcher.add(arrival, now),
             Message::Wake(slot) => self.batcher.wake(slot, now),
             Message::Remove(slot) => self.batcher.remove(slot),
+            Message::Restart => self.must_restart = true,
         }
     }
 
@@ -156,7 +162,7 @@ impl Task {
         let mut charges = Vec::with_capacity(ended.len());
         for Ended { caller, answer } in ended.iter_mut() {
             if let (Ok(outputs), Some(permit)) = (&*answer, &caller.permit) {
-                caller.charge.iter_mut().for_each(|charge| charge.count_tokens(outputs.tokens));
+                caller.charge.iter_mut().for_each(|charge| charge.count(outputs.tokens, outputs.engine_time));
                 match permit.hold(permit.answer_size(&outputs.tensors)) {
                     Ok(()) => charges.extend(caller.charge.take()),
                     Err(full) => *answer = Err(full),

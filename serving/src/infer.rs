@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anser_base::{Code, Error, Result};
+use anser_base::{Code, Error, Result, SourceId};
 use anser_billing::Charge;
 use anser_tenants::Member;
 use anser_tensor::{
@@ -28,7 +28,11 @@ const PIECES_AT_ONCE: usize = 2;
 impl Serving {
     /// Sets aside the request's price. It is given back unless the model answers.
     pub async fn reserve(&self, member: &Member, permit: &Permit) -> Result<Charge> {
-        self.billing.reserve(member, permit.revision().endpoint).await
+        let revision = permit.revision();
+        // Workers of an endpoint's own are paid for by time already.
+        let engine_time =
+            revision.resources.is_empty().then(|| Duration::from_nanos(revision.request_nanos.load(Relaxed)));
+        self.billing.reserve(member, SourceId(revision.endpoint.0), engine_time).await
     }
 
     /// Runs the model. Dropping the future abandons the request, which then neither runs nor is billed.
@@ -48,7 +52,7 @@ impl Serving {
         let call = Call::new(permit.route(), Some(permit), timeout);
         let answer = if call.must_split(&inputs) {
             Box::pin(call.in_pieces(inputs)).await.and_then(|outputs| {
-                charge.count_tokens(outputs.tokens);
+                charge.count(outputs.tokens, outputs.engine_time);
                 self.billing.record(vec![charge]).map(|()| outputs)
             })
         } else {
@@ -115,6 +119,7 @@ impl<'a> Call<'a> {
             .buffered(PIECES_AT_ONCE * (1 + self.route.further.read().len()));
 
         let (mut parts, mut bytes, mut tokens, limit) = (Vec::new(), 0, 0, self.route.home.launcher.config.reply_bytes);
+        let mut engine_time = Duration::ZERO;
         while let Some(part) = answers.try_next().await? {
             // Nobody reads a shadow's answer, and nothing counts its memory.
             if self.permit.is_none() {
@@ -125,6 +130,7 @@ impl<'a> Call<'a> {
                 return Err(Code::InvalidRequest.because(format!("the answer is over the limit of {limit} bytes")));
             }
             tokens += part.tokens;
+            engine_time += part.engine_time;
             parts.push(part.tensors);
         }
         if parts.is_empty() {
@@ -134,7 +140,7 @@ impl<'a> Call<'a> {
             Code::InvalidRequest
                 .because("the outputs of a large request's parts do not join; turn the endpoint's batching off")
         };
-        Ok(Outputs { tensors: batch::merge(&parts).ok_or_else(unjoined)?, tokens })
+        Ok(Outputs { tensors: batch::merge(&parts).ok_or_else(unjoined)?, tokens, engine_time })
     }
 }
 

@@ -26,6 +26,7 @@ mod scaling;
 mod scratch;
 #[cfg(test)]
 mod tests;
+mod timesheet;
 mod tuning;
 mod upload;
 
@@ -58,7 +59,7 @@ pub use revision::{Metrics, Revision, State, Status};
 pub use tuning::{Attempt, Measurement, Tuning, TuningRequest};
 pub use upload::Upload;
 
-use crate::pool::Pool;
+use crate::{pool::Pool, timesheet::Timesheet};
 
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -96,6 +97,7 @@ pub struct Serving {
     tenants: Arc<Tenants>,
     billing: Arc<Billing>,
     driver: Arc<dyn Driver>,
+    timesheet: Arc<Timesheet>,
     settings: Settings,
     pools: RwLock<HashMap<TenantId, Arc<Pool>>>,
     runtimes: Arc<SetOnce<Vec<Handle>>>,
@@ -111,6 +113,7 @@ impl Serving {
         migration::Migrator::up(database.write_directly(), None).await?;
         let (pools, runtimes, hosts_started, uploads, draining) = Default::default();
         let serving = Self {
+            timesheet: Timesheet::new(Arc::clone(&billing), clock.clone()),
             database,
             clock,
             blobs,
@@ -125,6 +128,7 @@ impl Serving {
             draining,
         };
         serving.remove_unfinished_uploads().await?;
+        serving.meter_all_storage().await?;
         serving.restore_endpoints().await?;
         Ok(Arc::new(serving))
     }
@@ -146,6 +150,11 @@ impl Serving {
                 tokio::time::sleep(Duration::from_millis(5)).await;
             }
         }
+    }
+
+    /// Bills the workers that have resources up to now. Call it once a second.
+    pub fn bill_time(&self) {
+        self.timesheet.bill_all();
     }
 
     /// Fails once a drain has begun.

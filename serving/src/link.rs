@@ -2,11 +2,13 @@
 
 use std::{future::poll_fn, io, pin::Pin, sync::Arc, task::Poll, time::Duration};
 
-use anser_base::{ClaimId, Code, Error, Result, TenantId, WorkloadId};
+use anser_base::{ClaimId, Code, Error, Result, SourceId, TenantId, WorkloadId};
 use anser_provisioner::{Channel, Driver, Exit, Program, Resources, Workload};
 use anser_tensor::frame::{self, FrameId, GREETING, HEADER_BYTES, Header, Reply, Report, WorkerConfig};
 use bytes::{Buf, BytesMut};
 use tokio::{io::AsyncWrite, runtime::Handle, task::JoinHandle};
+
+use crate::timesheet::{OnDuty, Timesheet};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const READ_BYTES: usize = 16 << 10;
@@ -22,6 +24,8 @@ pub(crate) struct Launcher {
     /// Empty for the workers that the tenant's endpoints share.
     pub resources: Resources,
     pub claim: ClaimId,
+    /// For a worker that is paid for by time: where it is billed, and as what.
+    pub payer: Option<(Arc<Timesheet>, SourceId)>,
 }
 
 pub(crate) struct Link {
@@ -34,11 +38,17 @@ pub(crate) struct Link {
     inbox: BytesMut,
     max_payload: usize,
     is_stopped: bool,
+    on_duty: Option<OnDuty>,
 }
 
 impl Launcher {
+    pub fn check_funds(&self) -> Result<()> {
+        self.payer.as_ref().map_or(Ok(()), |(timesheet, _)| timesheet.check_funds(self.tenant))
+    }
+
     /// Returns once the worker has confined itself and started its engine.
     pub async fn start(&self) -> Result<Link> {
+        self.check_funds()?;
         let (id, config) = (WorkloadId::generate(), serde_json::to_string(&self.config).map_err(Error::internal)?);
         let (program, resources) = (Program::Worker { config }, self.resources.clone());
         let channel =
@@ -52,9 +62,13 @@ impl Launcher {
             inbox: BytesMut::new(),
             max_payload: frame::max_reply_payload(self.config.reply_bytes),
             is_stopped: false,
+            on_duty: None,
         };
         let reason = match tokio::time::timeout(START_TIMEOUT, link.receive()).await {
-            Ok(Ok((GREETING, Reply::Control(Report::Done)))) => return Ok(link),
+            Ok(Ok((GREETING, Reply::Control(Report::Done)))) => {
+                link.on_duty = self.payer.as_ref().map(|(timesheet, source)| timesheet.clock_in(id, self, *source));
+                return Ok(link);
+            }
             Ok(Ok((_, Reply::Control(Report::Failed(reason))))) => Some(reason),
             _ => None,
         };
@@ -125,7 +139,7 @@ impl Link {
 
     /// In a task of its own, so that the worker's GPU is freed even if nobody waits for that.
     fn begin_stop(&mut self) -> JoinHandle<Option<Exit>> {
-        self.is_stopped = true;
+        (self.is_stopped, self.on_duty) = (true, None);
         let (driver, id) = (Arc::clone(&self.driver), self.id);
         tokio::spawn(async move { driver.stop(id).await })
     }

@@ -1,6 +1,6 @@
 //! Listing and deleting what has been uploaded.
 
-use anser_base::{Code, Error, ModelId, Name, Page, PageRequest, Result, Scoped, TenantId, Time, VersionId};
+use anser_base::{Code, Error, ModelId, Name, Page, PageRequest, Result, Scoped, TenantId, Time, Unscoped, VersionId};
 use anser_tenants::Member;
 use anser_tensor::Signature;
 use foldhash::HashMap;
@@ -139,6 +139,26 @@ impl Serving {
         self.tenants.audit(&transaction, by.actor(), "model.delete", name.as_str(), detail).await?;
         transaction.commit().await?;
         ids.into_iter().for_each(|id| upload::remove_files(&self.blobs, tenant, id));
+        self.meter_storage(tenant).await;
+        Ok(())
+    }
+
+    /// Tells billing what a tenant stores. A failure is in the log, and is made good by the next change or start.
+    pub(crate) async fn meter_storage(&self, tenant: TenantId) {
+        let stored = async |transaction: &anser_base::Transaction| {
+            let sum = version::Entity::of(tenant)
+                .select_only()
+                .expr(Expr::col(version::Column::SizeBytes).sum().cast_as("bigint"));
+            Ok(sum.into_tuple::<Option<i64>>().one(transaction).await?.flatten().unwrap_or(0).cast_unsigned())
+        };
+        let _ = self.billing.set_stored(tenant, stored).await;
+    }
+
+    pub(crate) async fn meter_all_storage(&self) -> Result<()> {
+        let owners = model::Entity::everywhere().select_only().column(model::Column::TenantId).distinct();
+        for tenant in owners.into_tuple().all(self.database.read()).await? {
+            self.meter_storage(tenant).await;
+        }
         Ok(())
     }
 }

@@ -1,6 +1,7 @@
 use std::{ops::RangeInclusive, time::Duration};
 
 use anser_base::{Code, Result};
+use anser_billing::Labels;
 use anser_provisioner::Resources;
 use sea_orm::FromJsonQueryResult;
 use serde::{Deserialize, Serialize};
@@ -20,6 +21,7 @@ pub struct Options {
     pub max_replicas: Option<u32>,
     pub idle_timeout_seconds: u32,
     pub resources: Resources,
+    pub labels: Labels,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,6 +45,7 @@ impl Default for Options {
             max_replicas: None,
             idle_timeout_seconds: 300,
             resources: Resources::default(),
+            labels: Labels::default(),
         }
     }
 }
@@ -72,7 +75,7 @@ impl Options {
             self.min_replicas.max(1)..=Self::MAX_REPLICAS,
         )?;
         check("idle_timeout_seconds", self.idle_timeout_seconds, 1..=30 * 24 * 3600)?;
-        Ok(self)
+        self.labels.check().map(|()| self)
     }
 
     pub(crate) fn idle_timeout(&self) -> Duration {

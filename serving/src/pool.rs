@@ -94,6 +94,12 @@ impl Route {
         Arc::clone(&self.revision)
     }
 
+    /// For when its workers may not be paid for any more.
+    pub fn halt(&self) {
+        self.further.write().clear();
+        self.first.host.send(Message::Restart);
+    }
+
     pub fn wake_first(&self) {
         self.first.host.send(Message::Wake(self.first.slot));
     }

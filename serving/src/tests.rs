@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anser_base::{Code, Name, PageRequest, WorkloadId, secret::MasterKey, testing::Store};
+use anser_base::{Code, Name, PageRequest, WorkloadId, testing::Store};
 use anser_provisioner::{Channel, Exit, Hardware, Workload};
 use anser_tenants::{Limits, Member, Operator};
 use anser_tensor::{
@@ -64,9 +64,8 @@ async fn scripted_worker(mut socket: DuplexStream) -> std::io::Result<()> {
 
 async fn open(store: &Store) -> Arc<Serving> {
     let (database, clock) = (store.database.clone(), store.clock.clone());
-    let tenants = Arc::new(Tenants::open(database.clone(), clock.clone(), &MasterKey::generate()).await.unwrap());
-    let journal = store.folder().join("journal");
-    let billing = Billing::open(database.clone(), clock.clone(), Arc::clone(&tenants), &journal, "USD").await.unwrap();
+    let books = anser_billing::testing::Books::new(store).await;
+    let (billing, tenants) = (books.gateway("journal").await, books.tenants);
     let blobs = Blobs::in_folder(&store.folder().join("blobs")).unwrap();
     let settings = Settings {
         library: PathBuf::new(),
@@ -89,8 +88,11 @@ async fn open(store: &Store) -> Arc<Serving> {
 }
 
 async fn tenant(serving: &Serving, name: &'static str, limits: Limits) -> Member {
-    let (operator, plan) = (Operator::local(), Name::fixed(anser_billing::STANDARD_PLAN));
-    let (_, key) = serving.billing.create_customer(&operator, Name::fixed(name), &plan, limits).await.unwrap();
+    let (_, key) = serving
+        .billing
+        .create_customer(&Operator::local(), Name::fixed(name), Default::default(), |_| Ok(limits))
+        .await
+        .unwrap();
     serving.tenants.authenticate(key.expose()).unwrap().member().unwrap()
 }
 

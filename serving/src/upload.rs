@@ -221,6 +221,7 @@ impl Upload {
         // A commit may hold even if its reply is lost. If it does not, the next start removes the files.
         self.kept = true;
         transaction.commit().await?;
+        self.serving.meter_storage(tenant_id).await;
         Ok(Version::new(name, row))
     }
 }

@@ -16,7 +16,7 @@ pub enum Permission {
     Read,
     /// Upload, deploy and delete.
     Deploy,
-    /// See usage, the balance and the ledger.
+    /// See and pay the bill, and set caps and alerts.
     Billing,
     /// List, create and revoke keys.
     Keys,

@@ -19,17 +19,23 @@ pub struct Event {
 pub struct Actor {
     caller: Caller,
     tenant: Option<TenantId>,
+    may_be_suspended: bool,
 }
 
 impl Member {
     pub fn actor(&self) -> Actor {
-        Actor { caller: Caller::Member(self.clone()), tenant: Some(self.tenant()) }
+        Actor { caller: Caller::Member(self.clone()), tenant: Some(self.tenant()), may_be_suspended: false }
+    }
+
+    /// For a change to how the tenant pays, which a suspension must not prevent.
+    pub fn payer(&self) -> Actor {
+        Actor { may_be_suspended: true, ..self.actor() }
     }
 }
 
 impl Operator {
     pub fn actor(&self, tenant: Option<TenantId>) -> Actor {
-        Actor { caller: Caller::Operator(self.clone()), tenant }
+        Actor { caller: Caller::Operator(self.clone()), tenant, may_be_suspended: true }
     }
 }
 
@@ -49,7 +55,7 @@ impl Tenants {
         let label = match actor.caller {
             Caller::Operator(operator) => self.check_operator(&operator).map(|()| operator.label)?,
             Caller::Member(member) => {
-                self.check_standing(&member)?;
+                if actor.may_be_suspended { self.check_key(&member) } else { self.check_standing(&member) }?;
                 format!("{}:{}", if member.token.is_some() { "token" } else { "key" }, member.key.name)
             }
         };

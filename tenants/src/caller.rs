@@ -68,9 +68,12 @@ impl Tenants {
 
     /// Checks that a member who was let in earlier has not been revoked or suspended since.
     pub fn check_standing(&self, member: &Member) -> Result<()> {
+        self.check_key(member).and_then(|()| member.check_not_suspended())
+    }
+
+    pub fn check_key(&self, member: &Member) -> Result<()> {
         self.directory.entries.read().keys_by_id.get(&member.key.id).ok_or_else(unknown)?;
-        unexpired(member.key.expires_at_micros, self.clock.micros())?;
-        member.check_not_suspended()
+        unexpired(member.key.expires_at_micros, self.clock.micros())
     }
 
     pub(crate) fn check_operator(&self, operator: &Operator) -> Result<()> {
@@ -151,10 +154,10 @@ impl Member {
     }
 
     pub fn suspended(&self) -> bool {
-        self.key.tenant.standing.read().suspended
+        self.check_not_suspended().is_err()
     }
 
-    /// Checks a permission, for one endpoint or for all. A suspended tenant can still see its bill.
+    /// Checks a permission, for one endpoint or for all. A suspended tenant can still see and pay its bill.
     pub fn require(&self, permission: Permission, endpoint: Option<&str>) -> Result<()> {
         if permission != Permission::Billing {
             self.check_not_suspended()?;
@@ -172,10 +175,7 @@ impl Member {
     }
 
     fn check_not_suspended(&self) -> Result<()> {
-        if self.suspended() {
-            return Err(Code::TenantSuspended.because("this tenant is suspended; ask the operator"));
-        }
-        Ok(())
+        self.key.tenant.standing.read().check()
     }
 
     /// Waits until the tenant may read from the database, so that it cannot take every connection.

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use anser_base::{Error, KeyId, Name, Result, TenantId, Transaction, Unscoped};
+use anser_base::{Code, Error, KeyId, Name, Result, TenantId, Transaction, Unscoped};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 use sea_orm::{
@@ -49,6 +49,7 @@ pub(crate) struct LiveTenant {
 #[derive(Clone, Copy)]
 pub(crate) struct Standing {
     pub suspended: bool,
+    pub in_arrears: bool,
     pub limits: Limits,
 }
 
@@ -59,6 +60,20 @@ pub(crate) struct LiveKey {
     pub grant: Grant,
     pub expires_at_micros: Option<i64>,
     pub tenant: Arc<LiveTenant>,
+}
+
+impl Standing {
+    pub fn check(&self) -> Result<()> {
+        match self {
+            Self { suspended: true, .. } => {
+                Err(Code::TenantSuspended.because("this tenant is suspended; ask the operator"))
+            }
+            Self { in_arrears: true, .. } => {
+                Err(Code::TenantSuspended.because("this tenant is suspended until its overdue invoices are paid"))
+            }
+            _ => Ok(()),
+        }
+    }
 }
 
 /// A transaction that changes tenants or keys. Such changes happen one at a time.
@@ -112,8 +127,8 @@ impl Tenants {
 }
 
 impl Entries {
-    fn put_tenant(&mut self, tenant::Model { id, name, suspended, limits, .. }: tenant::Model) {
-        let standing = Standing { suspended, limits };
+    fn put_tenant(&mut self, tenant::Model { id, name, suspended, in_arrears, limits, .. }: tenant::Model) {
+        let standing = Standing { suspended, in_arrears, limits };
         let new = || {
             let (inference, refusals, management) = Default::default();
             Arc::new(LiveTenant {

@@ -12,14 +12,11 @@ pub mod revision {
         pub revision: i64,
     }
 
-    #[derive(Debug, Clone, Copy, EnumIter, DeriveRelation)]
-    pub enum Relation {}
-
-    impl ActiveModelBehavior for ActiveModel {}
+    anser_base::entity!();
 }
 
 pub mod tenant {
-    use anser_base::{Name, Scoped, TenantId};
+    use anser_base::{Name, TenantId};
     use sea_orm::entity::prelude::*;
 
     #[derive(Debug, Clone, PartialEq, DeriveEntityModel)]
@@ -29,23 +26,18 @@ pub mod tenant {
         pub id: TenantId,
         pub name: Name,
         pub suspended: bool,
+        /// Suspended by billing, until it has paid.
+        pub in_arrears: bool,
         pub limits: crate::Limits,
         pub created_at: DateTimeUtc,
         pub revision: i64,
     }
 
-    #[derive(Debug, Clone, Copy, EnumIter, DeriveRelation)]
-    pub enum Relation {}
-
-    impl ActiveModelBehavior for ActiveModel {}
-
-    impl Scoped for Entity {
-        const TENANT: Column = Column::Id;
-    }
+    anser_base::entity!(Id);
 }
 
 pub mod api_key {
-    use anser_base::{KeyId, Name, Scoped, TenantId};
+    use anser_base::{KeyId, Name, TenantId};
     use sea_orm::entity::prelude::*;
 
     #[derive(Debug, Clone, PartialEq, DeriveEntityModel)]
@@ -67,14 +59,7 @@ pub mod api_key {
         pub revision: i64,
     }
 
-    #[derive(Debug, Clone, Copy, EnumIter, DeriveRelation)]
-    pub enum Relation {}
-
-    impl ActiveModelBehavior for ActiveModel {}
-
-    impl Scoped for Entity {
-        const TENANT: Column = Column::TenantId;
-    }
+    anser_base::entity!(TenantId);
 }
 
 pub mod operator_key {
@@ -93,14 +78,11 @@ pub mod operator_key {
         pub revision: i64,
     }
 
-    #[derive(Debug, Clone, Copy, EnumIter, DeriveRelation)]
-    pub enum Relation {}
-
-    impl ActiveModelBehavior for ActiveModel {}
+    anser_base::entity!();
 }
 
 pub mod audit_event {
-    use anser_base::{AuditEventId, Scoped, TenantId};
+    use anser_base::{AuditEventId, TenantId};
     use sea_orm::entity::prelude::*;
 
     #[derive(Debug, Clone, PartialEq, DeriveEntityModel)]
@@ -116,14 +98,7 @@ pub mod audit_event {
         pub detail: String,
     }
 
-    #[derive(Debug, Clone, Copy, EnumIter, DeriveRelation)]
-    pub enum Relation {}
-
-    impl ActiveModelBehavior for ActiveModel {}
-
-    impl Scoped for Entity {
-        const TENANT: Column = Column::TenantId;
-    }
+    anser_base::entity!(TenantId);
 }
 
 pub mod replay {
@@ -141,8 +116,5 @@ pub mod replay {
         pub created_at: DateTimeUtc,
     }
 
-    #[derive(Debug, Clone, Copy, EnumIter, DeriveRelation)]
-    pub enum Relation {}
-
-    impl ActiveModelBehavior for ActiveModel {}
+    anser_base::entity!();
 }

@@ -5,8 +5,10 @@ use std::{
     time::Duration,
 };
 
-use anser_base::{Clock, Code, Database, Error, Result, Sha256, TenantId, Unscoped, secret, secret::MasterKey};
-use aws_lc_rs::aead::{AES_256_GCM, Aad, LessSafeKey, NONCE_LEN, Nonce, UnboundKey};
+use anser_base::{
+    Clock, Code, Database, Result, Sha256, TenantId, Unscoped,
+    secret::{MasterKey, Sealer},
+};
 use chrono::NaiveDate;
 use parking_lot::Mutex;
 use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter};
@@ -26,7 +28,7 @@ pub struct Replays {
     database: Database,
     clock: Clock,
     /// Replies hold new API keys, so they are stored encrypted.
-    cipher: LessSafeKey,
+    sealer: Sealer,
     running: Mutex<HashSet<String>>,
     /// For each tenant, a day and the bytes that it has had kept on it.
     kept: Mutex<HashMap<TenantId, (NaiveDate, usize)>>,
@@ -53,8 +55,8 @@ pub struct Claim<'a> {
 
 impl Replays {
     pub(crate) fn new(database: Database, clock: Clock, master_key: &MasterKey) -> Result<Self> {
-        let key = UnboundKey::new(&AES_256_GCM, &master_key.derive("idempotent replies")).map_err(Error::internal)?;
-        Ok(Self { database, clock, cipher: LessSafeKey::new(key), running: Mutex::default(), kept: Mutex::default() })
+        let sealer = Sealer::new(master_key, "idempotent replies")?;
+        Ok(Self { database, clock, sealer, running: Mutex::default(), kept: Mutex::default() })
     }
 
     /// `request` is whatever must be equal for two calls to count as the same.
@@ -107,21 +109,15 @@ impl Replays {
         Ok(())
     }
 
-    fn unseal(&self, mut row: replay::Model) -> Result<Reply> {
-        let unreadable = || Error::internal("a stored reply cannot be decrypted; has the master key changed?");
-        let (sealed, nonce) = row.sealed_body.split_last_chunk_mut::<NONCE_LEN>().ok_or_else(unreadable)?;
-        let body = self.cipher.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(&row.id), sealed);
-        Ok(Reply { status: row.status as u16, body: body.map_err(|_| unreadable())?.to_vec() })
+    fn unseal(&self, row: replay::Model) -> Result<Reply> {
+        Ok(Reply { status: row.status as u16, body: self.sealer.open(row.sealed_body, row.id.as_bytes())? })
     }
 }
 
 impl Claim<'_> {
-    pub async fn remember(self, Reply { status, body: mut sealed_body }: Reply) -> Result<()> {
-        let (nonce, Replays { database, clock, cipher, .. }) = (secret::random::<NONCE_LEN>(), self.replays);
-        cipher
-            .seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(&self.id), &mut sealed_body)
-            .map_err(Error::internal)?;
-        sealed_body.extend(nonce);
+    pub async fn remember(self, Reply { status, body }: Reply) -> Result<()> {
+        let Replays { database, clock, sealer, .. } = self.replays;
+        let sealed_body = sealer.seal(body, self.id.as_bytes())?;
         self.replays.count_kept(self.tenant, ROW_BYTES + sealed_body.len());
         let (id, fingerprint) = (self.id.clone(), self.fingerprint.clone());
         let row = replay::Model { id, fingerprint, status: status.into(), sealed_body, created_at: clock.now() };

@@ -1,6 +1,10 @@
+use std::collections::HashMap;
+
 use anser_base::{Code, Error, KeyId, Name, Page, PageRequest, Result, Scoped, TenantId, Time};
 use chrono::{Datelike, SubsecRound};
-use sea_orm::{ActiveModelTrait, ColumnTrait, IntoActiveModel, Order, PaginatorTrait, QueryFilter, Select, Set};
+use sea_orm::{
+    ActiveModelTrait, ColumnTrait, IntoActiveModel, Order, PaginatorTrait, QueryFilter, QuerySelect, Select, Set,
+};
 
 use crate::{
     Change, Member, Operator, Role, Scope, Tenants,
@@ -59,6 +63,22 @@ impl Tenants {
 
     pub async fn list_keys(&self, tenant: TenantId, page: &PageRequest) -> Result<Page<ApiKey>> {
         Ok(page.fetch::<Name, _>(self.database.read(), live(tenant), Column::Name, Order::Asc).await?.map(Into::into))
+    }
+
+    pub async fn key_id(&self, tenant: TenantId, name: &Name) -> Result<KeyId> {
+        let row = live(tenant).filter(Column::Name.eq(name.clone())).one(self.database.read()).await?;
+        row.map(|row| row.id).ok_or_else(|| Error::not_found("key", name))
+    }
+
+    /// The name of a key that has not been revoked.
+    pub fn live_key_name(&self, id: KeyId) -> Option<Name> {
+        self.directory.entries.read().keys_by_id.get(&id).map(|key| key.name.clone())
+    }
+
+    /// The names of all the keys that a tenant has ever had.
+    pub async fn key_names(&self, tenant: TenantId) -> Result<HashMap<KeyId, Name>> {
+        let rows = api_key::Entity::of(tenant).select_only().columns([Column::Id, Column::Name]);
+        Ok(rows.into_tuple::<(KeyId, Name)>().all(self.database.read()).await?.into_iter().collect())
     }
 
     pub async fn revoke_key(&self, by: &Member, name: &Name) -> Result<()> {

@@ -33,6 +33,23 @@ impl Default for Limits {
     }
 }
 
+impl Limits {
+    /// Moves from one plan's limits to another's. A limit that was set apart from the old plan's stays.
+    pub fn moved(self, from: Self, to: Self) -> Self {
+        fn pick<T: PartialEq>(own: T, from: T, to: T) -> T {
+            if own == from { to } else { own }
+        }
+        Self {
+            rate: pick(self.rate, from.rate, to.rate),
+            concurrent_requests: pick(self.concurrent_requests, from.concurrent_requests, to.concurrent_requests),
+            endpoints: pick(self.endpoints, from.endpoints, to.endpoints),
+            keys: pick(self.keys, from.keys, to.keys),
+            model_versions: pick(self.model_versions, from.model_versions, to.model_versions),
+            storage_bytes: pick(self.storage_bytes, from.storage_bytes, to.storage_bytes),
+        }
+    }
+}
+
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct RateLimit {
     pub per_second: u32,

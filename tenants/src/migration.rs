@@ -8,8 +8,15 @@ async fn m001_create_tables(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
     table("access_revision", &["id"], [integer("id"), big_integer("revision")]).create(manager).await?;
     manager.get_connection().execute_unprepared("INSERT INTO access_revision VALUES (1, 0)").await?;
 
-    let columns =
-        [uuid("id"), text("name"), boolean("suspended"), json("limits"), time("created_at"), big_integer("revision")];
+    let columns = [
+        uuid("id"),
+        text("name"),
+        boolean("suspended"),
+        boolean("in_arrears"),
+        json("limits"),
+        time("created_at"),
+        big_integer("revision"),
+    ];
     table("tenants", &["id"], columns).unique(&["name"]).index(&["revision"]).create(manager).await?;
 
     let columns = [

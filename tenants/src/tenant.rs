@@ -1,7 +1,9 @@
+use std::sync::Arc;
+
 use anser_base::{Error, Name, Page, PageRequest, Result, Scoped, TenantId, Time, Transaction, Unscoped};
 use sea_orm::{ActiveModelTrait, ColumnTrait, ConnectionTrait, IntoActiveModel, Order, QueryFilter, QuerySelect};
 
-use crate::{Change, Limits, NewKey, Operator, Role, Secret, Tenants, entity::tenant};
+use crate::{Change, Limits, NewKey, Operator, Role, Secret, Tenants, directory::LiveTenant, entity::tenant};
 
 #[derive(Debug, Clone)]
 pub struct Tenant {
@@ -32,7 +34,15 @@ impl Change<'_> {
             return Err(Error::already_exists("tenant", name));
         }
         let (id, created_at) = (TenantId::generate(), self.tenants.clock.now());
-        let row = tenant::Model { id, name, suspended: false, limits, created_at, revision: self.revision };
+        let row = tenant::Model {
+            id,
+            name,
+            suspended: false,
+            in_arrears: false,
+            limits,
+            created_at,
+            revision: self.revision,
+        };
         let row = row.into_active_model().insert(&self.transaction).await?;
         self.tenants
             .audit(&self.transaction, by.actor(Some(id)), "tenant.create", row.name.as_str(), String::new())
@@ -63,9 +73,49 @@ impl Change<'_> {
         let new = tenant::Model { suspended, limits, revision: self.revision, ..old.clone() };
         Ok(new.into_active_model().reset_all().update(&self.transaction).await?.into())
     }
+
+    /// For a tenant whose plan has changed.
+    pub async fn change_limits(&self, id: TenantId, change: impl FnOnce(Limits) -> Limits) -> Result<()> {
+        self.rewrite(id, |old| tenant::Model { limits: change(old.limits), ..old }).await.map(drop)
+    }
+
+    async fn rewrite(
+        &self,
+        id: TenantId,
+        change: impl FnOnce(tenant::Model) -> tenant::Model,
+    ) -> Result<tenant::Model> {
+        let old = tenant::Entity::of(id).one(&self.transaction).await?.ok_or_else(|| Error::not_found("tenant", id))?;
+        let new = tenant::Model { revision: self.revision, ..change(old) };
+        Ok(new.into_active_model().reset_all().update(&self.transaction).await?)
+    }
 }
 
 impl Tenants {
+    pub fn name_of(&self, id: TenantId) -> Result<Name> {
+        self.live(id).map(|tenant| tenant.name.clone())
+    }
+
+    pub fn check_not_suspended(&self, id: TenantId) -> Result<()> {
+        self.live(id)?.standing.read().check()
+    }
+
+    /// Suspends a tenant for not paying, or ends that. The operator's own suspension is apart from it.
+    pub async fn set_in_arrears(&self, id: TenantId, in_arrears: bool) -> Result<()> {
+        if self.live(id).is_ok_and(|tenant| tenant.standing.read().in_arrears == in_arrears) {
+            return Ok(());
+        }
+        let change = self.change().await?;
+        let name = change.rewrite(id, |old| tenant::Model { in_arrears, ..old }).await?.name;
+        let (action, why) = if in_arrears { ("tenant.suspend", "overdue") } else { ("tenant.resume", "paid") };
+        let billing = Operator { label: "billing".into(), key: None };
+        self.audit(&change.transaction, billing.actor(Some(id)), action, name.as_str(), why.into()).await?;
+        change.commit().await
+    }
+
+    fn live(&self, id: TenantId) -> Result<Arc<LiveTenant>> {
+        self.directory.entries.read().tenants.get(&id).cloned().ok_or_else(|| Error::not_found("tenant", id))
+    }
+
     pub fn exists(&self, id: TenantId) -> bool {
         self.directory.entries.read().tenants.contains_key(&id)
     }

@@ -5,7 +5,7 @@ import re
 import select
 import subprocess
 
-from support import models, procfs
+from support import calendar, models, procfs
 from support.api import HOST, Client
 from support.tenant import Tenant
 from support.tensors import request
@@ -77,6 +77,13 @@ class Server:
         self.process.terminate()
         self.expect_clean_exit()
 
+    def restart_at(self, time):
+        """Start again with the clock at an RFC 3339 time, and issue the invoices that are due."""
+        self.stop()
+        self.cli = self.cli.with_variables(**calendar.clock_at(time))
+        self.start()
+        self.operator.post("operator/billing/close").expect()
+
     def expect_clean_exit(self):
         try:
             assert self.process.wait(PATIENCE) == 0, self.log[-4000:]
@@ -98,7 +105,10 @@ class Server:
     def plan(self, payment, price, **other_meters):
         meters = {"requests": price} | other_meters
         prices = [{"meter": meter, "unit_price": unit_price} for meter, unit_price in meters.items()]
-        plan = {"name": self.unique("plan"), "payment": payment, "prices": prices}
+        return self.plan_with(payment=payment, prices=prices)
+
+    def plan_with(self, **terms):
+        plan = {"name": self.unique("plan"), "payment": "postpaid", **terms}
         return self.operator.post("operator/plans", plan).expect(201)["name"]
 
     def tenant(self, plan=None, name=None, **limits):
@@ -109,6 +119,13 @@ class Server:
         tenant = self.tenant(self.plan("prepaid", price, **other_meters))
         tenant.credit(credit)
         return tenant
+
+    def differences(self):
+        return [
+            it
+            for verdict in self.operator.items("operator/billing/verification")
+            for it in verdict["differences"]
+        ]
 
     def settle(self):
         """Wait until every request so far is on its bill.

@@ -5,8 +5,9 @@ import signal
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 
-from support import procfs
+from support import models, procfs
 from support.api import Client, multipart
+from support.tensors import request
 from support.waiting import until
 
 
@@ -14,7 +15,7 @@ class Tenant(Client):
     def __init__(self, server, name, key):
         super().__init__(server, key)
         self.name = name
-        self.worker = None
+        self.worker = self.can_spend = None
 
     def upload(self, name, content):
         """`content` is one ONNX file's bytes, or a dict of files by path."""
@@ -64,9 +65,21 @@ class Tenant(Client):
         return self.usage()[0]
 
     def bill(self):
-        """The quantity of every meter, once it has stopped changing."""
+        """The requests and the tokens, once they have stopped changing."""
+        return {meter: count for meter, count in self.meters().items() if meter in ["requests", "tokens"]}
+
+    def meters(self):
         self.server.settle()
-        return {line["meter"]: int(line["quantity"]) for line in self.get("usage").expect()["items"]}
+        return {line["meter"]: Decimal(line["quantity"]) for line in self.get("usage").expect()["items"]}
+
+    def account(self):
+        return self.get("account").expect()
+
+    def spend(self, calls):
+        """Call a small model, and return the statuses."""
+        if not self.can_spend:
+            self.can_spend = self.deploy("double", models.scale(2))
+        return [self.infer("double", request([[1, 2]])).status for _ in range(calls)]
 
     @contextmanager
     def worker_held(self):

@@ -71,6 +71,9 @@ pub struct Options {
     /// [default: the first that the server offers]
     #[arg(long, value_name = "NAME")]
     gpu_type: Option<String>,
+    /// By which usage can be grouped, such as team=search. An empty value removes it
+    #[arg(long, value_name = "NAME=VALUE", value_parser = label)]
+    label: Vec<(String, String)>,
 }
 
 impl Options {
@@ -93,6 +96,7 @@ impl Options {
             memory_bytes: self.memory.map(|size| size.as_u64()),
             gpu: self.gpu,
             gpu_type: self.gpu_type,
+            labels: self.label.into_iter().collect(),
         }
     }
 }
@@ -138,6 +142,11 @@ fn default_name(path: &std::path::Path) -> Result<Name> {
 
 fn percent(text: &str) -> Result<u32> {
     text.trim_end_matches('%').parse().context("write a whole number from 1 to 100")
+}
+
+fn label(text: &str) -> Result<(String, String)> {
+    let (name, value) = text.split_once('=').context("write NAME=VALUE, such as team=search")?;
+    Ok((name.trim().into(), value.trim().into()))
 }
 
 fn amount(text: &str) -> Result<f64> {

@@ -27,7 +27,7 @@ pub enum Command {
         #[arg(long)]
         version: Option<u32>,
         #[command(flatten)]
-        options: Options,
+        options: Box<Options>,
     },
     /// Give the canary or shadow all the traffic
     Promote { name: String },
@@ -103,7 +103,10 @@ fn describe(client: &Client, endpoint: &Endpoint) -> String {
         ("Runs", format!("{}, of {} rows in all and {} at most", metrics.runs, metrics.rows, metrics.largest_run_rows)),
         ("Deployed", output::time(&endpoint.deployed_at)),
     ];
-    output::fields(head.into_iter().chain(essentials(client, endpoint)).chain(tail).chain(rollout(endpoint)))
+    let labels = endpoint.labels.iter().map(|(name, value)| ("Label", format!("{name}={value}")));
+    output::fields(
+        head.into_iter().chain(essentials(client, endpoint)).chain(tail).chain(labels).chain(rollout(endpoint)),
+    )
 }
 
 fn essentials(client: &Client, endpoint: &Endpoint) -> [(&'static str, String); 5] {

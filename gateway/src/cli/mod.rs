@@ -109,11 +109,36 @@ enum ClientCommand {
     /// Exchange the key for a short-lived token
     Token(access::TokenArgs),
     /// Show what was used, and its cost
-    Usage(billing::UsageArgs),
+    Usage(billing::usage::Args),
     /// Show the balance
     Balance,
     /// Show the ledger, newest first
-    Ledger(output::Newest),
+    Ledger(billing::usage::LedgerArgs),
+    /// Show or change the account: its caps, card and what invoices say
+    Account {
+        #[command(subcommand)]
+        command: Option<billing::account::Command>,
+    },
+    /// Show or change when alerts about spending are sent, and where
+    Alerts {
+        #[command(subcommand)]
+        command: Option<billing::alerts::Command>,
+    },
+    /// List, show, download or correct invoices
+    Invoices {
+        #[command(subcommand)]
+        command: Option<billing::invoices::Command>,
+    },
+    /// Pay by card, or list, record and refund payments
+    Payments {
+        #[command(subcommand)]
+        command: Option<billing::payments::Command>,
+    },
+    /// Price a load, or last month's usage, under each plan
+    Estimate(billing::estimate::Args),
+    /// Verify the books or show revenue, as the operator
+    #[command(subcommand)]
+    Billing(billing::books::Command),
     /// Show who changed what, newest first
     Audit(output::Newest),
     /// Manage tenants, as the operator
@@ -121,10 +146,10 @@ enum ClientCommand {
         #[command(subcommand)]
         command: Option<tenants::Command>,
     },
-    /// Manage plans, as the operator
+    /// List the plans, or manage them as the operator
     Plans {
         #[command(subcommand)]
-        command: Option<operator::PlanCommand>,
+        command: Option<billing::plans::Command>,
     },
 }
 
@@ -194,10 +219,20 @@ impl ClientCommand {
             Self::Token(args) => args.run(client, out).await,
             Self::Usage(args) => args.run(client, out).await,
             Self::Balance => out.show(&client.balance().await?, |it| format!("{} {}", it.amount, it.currency)),
-            Self::Ledger(newest) => billing::ledger(client, newest, out).await,
+            Self::Ledger(args) => args.run(client, out).await,
+            Self::Account { command } => command.unwrap_or(billing::account::Command::Show).run(client, out).await,
+            Self::Alerts { command } => command.unwrap_or(billing::alerts::Command::Show).run(client, out).await,
+            Self::Invoices { command } => {
+                command.unwrap_or(billing::invoices::Command::List(Default::default())).run(client, out).await
+            }
+            Self::Payments { command } => {
+                command.unwrap_or(billing::payments::Command::List(Default::default())).run(client, out).await
+            }
+            Self::Estimate(args) => args.run(client, out).await,
+            Self::Billing(command) => command.run(client, out).await,
             Self::Audit(newest) => access::audit(client, newest, out).await,
             Self::Tenants { command } => command.unwrap_or(tenants::Command::List).run(client, out).await,
-            Self::Plans { command } => command.unwrap_or(operator::PlanCommand::List).run(client, out).await,
+            Self::Plans { command } => command.unwrap_or(billing::plans::Command::List).run(client, out).await,
         }
     }
 }

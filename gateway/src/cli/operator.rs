@@ -1,11 +1,8 @@
-//! Plans and operator keys.
+//! Operator keys.
 
 use std::time::Duration;
 
-use anser_client::{
-    Client,
-    types::{CreatedOperatorKey, KeyRotation, NewPlan, NewPrice, Payment, Plan},
-};
+use anser_client::types::{CreatedOperatorKey, KeyRotation};
 use anser_tenants::Operator;
 use anyhow::Result;
 
@@ -14,24 +11,6 @@ use super::{
     profile,
 };
 use crate::{http::render, server::DataDir, settings::Settings};
-
-#[derive(clap::Subcommand)]
-pub enum PlanCommand {
-    /// List the plans
-    List,
-    /// Show a plan
-    Show { name: String },
-    /// Create a plan. It cannot be changed later
-    Create {
-        name: String,
-        /// prepaid or postpaid
-        #[arg(long, value_parser = super::word::<Payment>)]
-        payment: Payment,
-        /// Such as requests=0.01. A meter with no price is free
-        #[arg(long = "price", value_name = "METER=PRICE", value_parser = price)]
-        prices: Vec<NewPrice>,
-    },
-}
 
 #[derive(clap::Subcommand)]
 pub enum KeyCommand {
@@ -45,23 +24,6 @@ pub enum KeyCommand {
     },
     /// Rotate without a key, by reading the data folder. The server may be running
     Issue(Box<Settings>),
-}
-
-impl PlanCommand {
-    pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        const HEAD: [&str; 3] = ["NAME", "PAYMENT", "PRICES"];
-        let row = |plan: &Plan| {
-            let prices: Vec<_> =
-                plan.prices.iter().map(|price| format!("{}={}", price.meter, price.unit_price)).collect();
-            [plan.name.clone(), output::word(plan.payment), prices.join(" ")]
-        };
-        let plan = match self {
-            Self::List => return out.list(client.plans().await?, HEAD, row),
-            Self::Show { name } => client.plan(&name).await?,
-            Self::Create { name, payment, prices } => client.create_plan(&NewPlan { name, payment, prices }).await?,
-        };
-        out.show(&plan, |plan| output::table(HEAD, [row(plan)]))
-    }
 }
 
 impl KeyCommand {
@@ -85,9 +47,4 @@ impl KeyCommand {
         };
         out.show(&created, |created| created.api_key.clone())
     }
-}
-
-fn price(text: &str) -> Result<NewPrice, &'static str> {
-    let (meter, unit_price) = text.split_once('=').ok_or("write METER=PRICE, such as requests=0.01")?;
-    Ok(NewPrice { meter: meter.trim().to_ascii_lowercase(), unit_price: unit_price.trim().into() })
 }

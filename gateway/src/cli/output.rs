@@ -93,8 +93,14 @@ pub fn size(bytes: u64) -> String {
 #[derive(clap::Args)]
 pub struct Newest {
     /// How many to show
-    #[arg(long, default_value_t = 1000, value_name = "N")]
+    #[arg(long, default_value_t = Self::default().limit, value_name = "N")]
     limit: usize,
+}
+
+impl Default for Newest {
+    fn default() -> Self {
+        Self { limit: 1000 }
+    }
 }
 
 impl Newest {

@@ -1,12 +1,14 @@
 use anser_client::{
     Client,
-    types::{LimitsUpdate, NewCredit, NewTenant, Role, Tenant, TenantUpdate},
+    types::{LimitsUpdate, NewCredit, NewTenant, Role, Standing, Tenant, TenantAccountUpdate, TenantUpdate, Time},
 };
 use anyhow::Result;
 use bytesize::ByteSize;
+use chrono::{TimeDelta, Utc};
 
 use super::{
     access::{KeyArgs, show_new_key},
+    billing::{self, account::Addressee},
     output::{self, Output},
 };
 
@@ -18,7 +20,7 @@ pub enum Command {
     Show { name: String },
     /// Create a tenant, and print its first key
     Create(Terms),
-    /// Change a tenant's plan or limits
+    /// Change a tenant's plan, limits, cap or tax
     Update(Terms),
     /// Refuse a tenant everything but its bill. Nothing is deleted
     Suspend { name: String },
@@ -32,6 +34,9 @@ pub enum Command {
         /// Shown in the tenant's ledger
         #[arg(long)]
         note: Option<String>,
+        /// Makes it promotional: spent first, and taken back on this day or after this time, such as 90d
+        #[arg(long, value_name = "WHEN", value_parser = expiry)]
+        expires: Option<Time>,
     },
     /// Create a key for a tenant that has lost its own; by default an owner's
     Key {
@@ -47,6 +52,20 @@ pub struct Terms {
     /// For a new tenant, the default is standard
     #[arg(long)]
     plan: Option<String>,
+    /// The most that a month may cost, which the tenant cannot raise, or none
+    #[arg(long, value_name = "AMOUNT")]
+    cap: Option<String>,
+    /// The tax on its invoices
+    #[arg(long, value_name = "PERCENT")]
+    tax: Option<String>,
+    #[command(flatten)]
+    addressee: Addressee,
+    #[command(flatten)]
+    limits: LimitArgs,
+}
+
+#[derive(clap::Args)]
+pub struct LimitArgs {
     /// Inference requests per second
     #[arg(long, value_name = "N")]
     rate: Option<u32>,
@@ -71,7 +90,19 @@ pub struct Terms {
 }
 
 impl Terms {
-    fn limits(&self) -> LimitsUpdate {
+    fn account(&self) -> TenantAccountUpdate {
+        TenantAccountUpdate {
+            operator_cap: self.cap.clone().map(billing::or_none),
+            billing_name: self.addressee.billing_name.clone(),
+            address: self.addressee.address(),
+            tax_id: self.addressee.tax_id.clone(),
+            tax_percent: self.tax.clone(),
+        }
+    }
+}
+
+impl LimitArgs {
+    pub fn update(&self) -> LimitsUpdate {
         LimitsUpdate {
             requests_per_second: if self.no_rate_limit { Some(None) } else { self.rate.map(Some) },
             burst: self.burst,
@@ -93,7 +124,12 @@ impl Command {
             }),
             Self::Show { name } => out.show(&client.tenant(&name).await?, describe),
             Self::Create(terms) => {
-                let tenant = NewTenant { limits: terms.limits(), name: terms.name, plan: terms.plan };
+                let tenant = NewTenant {
+                    limits: terms.limits.update(),
+                    account: terms.account(),
+                    name: terms.name,
+                    plan: terms.plan,
+                };
                 out.show(&client.create_tenant(&tenant).await?, |created| {
                     let Tenant { name, plan, .. } = &created.tenant;
                     eprintln!("Created the tenant {name}, on the plan {plan}. Its key is shown only this once.");
@@ -101,12 +137,21 @@ impl Command {
                 })
             }
             Self::Update(terms) => {
-                update(&terms.name, TenantUpdate { suspended: None, limits: terms.limits(), plan: terms.plan }).await
+                update(
+                    &terms.name.clone(),
+                    TenantUpdate {
+                        suspended: None,
+                        limits: terms.limits.update(),
+                        account: terms.account(),
+                        plan: terms.plan,
+                    },
+                )
+                .await
             }
             Self::Suspend { name } => update(&name, TenantUpdate { suspended: Some(true), ..Default::default() }).await,
             Self::Resume { name } => update(&name, TenantUpdate { suspended: Some(false), ..Default::default() }).await,
-            Self::Credit { name, amount, note } => {
-                let transfer = client.add_credit(&name, &NewCredit { amount, note }).await?;
+            Self::Credit { name, amount, note, expires } => {
+                let transfer = client.add_credit(&name, &NewCredit { amount, note, expires_at: expires }).await?;
                 out.show(&transfer, |transfer| format!("Added {} to the balance of {name}.", transfer.amount))
             }
             Self::Key { name, key } => {
@@ -117,17 +162,27 @@ impl Command {
 }
 
 fn state(tenant: &Tenant) -> String {
-    if tenant.suspended { "suspended" } else { "active" }.into()
+    match tenant.account.standing {
+        _ if tenant.suspended => "suspended",
+        Standing::Good => "active",
+        Standing::PastDue => "past due",
+        Standing::Suspended => "suspended until it pays",
+    }
+    .into()
+}
+
+fn expiry(text: &str) -> Result<Time, &'static str> {
+    let from_now = humantime::parse_duration(text)
+        .ok()
+        .and_then(|time| Utc::now().checked_add_signed(TimeDelta::from_std(time).ok()?));
+    from_now.map_or_else(|| billing::time(text), Ok)
 }
 
 fn describe(tenant: &Tenant) -> String {
     let limits = &tenant.limits;
     let rate = limits.requests_per_second.zip(limits.burst);
-    output::fields([
-        ("Name", tenant.name.clone()),
-        ("State", state(tenant)),
-        ("Plan", tenant.plan.clone()),
-        ("Balance", tenant.balance.clone()),
+    let head = [("Name", tenant.name.clone()), ("State", state(tenant))];
+    output::fields(head.into_iter().chain(billing::account::fields(&tenant.account)).chain([
         (
             "Rate limit",
             rate.map_or_else(|| "none".into(), |(rate, burst)| format!("{rate} a second, in bursts of {burst}")),
@@ -137,5 +192,5 @@ fn describe(tenant: &Tenant) -> String {
         ("Keys", limits.keys.to_string()),
         ("Model versions", limits.model_versions.to_string()),
         ("Storage", output::size(limits.storage_bytes)),
-    ])
+    ]))
 }

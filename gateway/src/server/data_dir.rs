@@ -46,9 +46,12 @@ impl DataDir {
             Some(url) => Database::postgres(url).await.context("cannot connect to PostgreSQL")?,
             None => Database::sqlite(&self.0.join("anser.db")).await.context("cannot open the SQLite database")?,
         };
-        let master_key = MasterKey::open(&self.0.join(MASTER_KEY)).context("cannot read the master key")?;
-        let tenants = Tenants::open(database.clone(), Clock::System, &master_key).await?;
+        let tenants = Tenants::open(database.clone(), Clock::System, &self.master_key()?).await?;
         Ok((database, tenants))
+    }
+
+    pub fn master_key(&self) -> Result<MasterKey> {
+        MasterKey::open(&self.0.join(MASTER_KEY)).context("cannot read the master key")
     }
 
     /// Issues an operator key and saves it. The others end after `grace`.

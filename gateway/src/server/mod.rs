@@ -11,8 +11,9 @@ use std::{
 
 use actix_web::dev::ServerHandle;
 use anser_base::{Blobs, Clock};
-use anser_billing::{Billing, POST_INTERVAL, SETTLE_INTERVAL};
+use anser_billing::{Billing, Lane, OUTBOX_INTERVAL, REVIEW_INTERVAL, SETTLE_INTERVAL};
 use anser_driver_local::LocalDriver;
+use anser_pdf::Typesetter;
 use anser_serving::{SAMPLE_INTERVAL, Services, Serving};
 use anser_tenants::{Operator, REFRESH_INTERVAL, Tenants};
 use anyhow::{Context, Result};
@@ -34,6 +35,7 @@ use crate::{
 
 /// How long a stop waits for the requests that were accepted.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+const CLOSE_INTERVAL: Duration = Duration::from_mins(5);
 /// How many requests, and how many answers, of the largest size one tenant may hold at once.
 const LARGEST_REQUESTS_PER_TENANT: usize = 8;
 const LARGEST_ANSWERS_PER_TENANT: usize = 2;
@@ -47,6 +49,8 @@ pub struct App {
     pub data_dir: DataDir,
     pub contract: Contract,
     pub max_request_bytes: usize,
+    pub public_url: String,
+    pub typesetter: Typesetter,
 }
 
 pub struct Server {
@@ -95,8 +99,8 @@ impl Server {
 
         let data_dir = DataDir::create(settings.data_dir())?;
         let lock = data_dir.lock()?;
-        let app = Arc::new(open(settings, data_dir).await?);
         let url = format!("http://{}", listener.local_addr()?);
+        let app = Arc::new(open(settings, data_dir, &url).await?);
         let (http, runtimes) = http::serve(Arc::clone(&app), listener, settings.http_threads()).await?;
         let grpc = match grpc_listener {
             Some(listener) => Some(GrpcServer::start(&app, listener, &runtimes).await?),
@@ -106,15 +110,26 @@ impl Server {
 
         let mut upkeep = JoinSet::new();
         upkeep.spawn_local(every(REFRESH_INTERVAL, Arc::clone(&app), async |app| app.tenants.refresh().await));
-        upkeep.spawn_local(every(SETTLE_INTERVAL, Arc::clone(&app), async |app| app.billing.settle().await));
+        upkeep.spawn_local(every(SETTLE_INTERVAL, Arc::clone(&app), async |app| {
+            app.serving.bill_time();
+            app.billing.settle().await
+        }));
         upkeep.spawn_local(every(SAMPLE_INTERVAL, Arc::clone(&app), async |app| {
             app.serving.sample();
             app.serving.autoscale();
             Ok(())
         }));
-        upkeep.spawn_local(every(POST_INTERVAL, Arc::clone(&app), async |app| app.billing.post().await));
+        upkeep.spawn_local(every(REVIEW_INTERVAL, Arc::clone(&app), async |app| app.billing.review().await));
+        upkeep.spawn_local(every(CLOSE_INTERVAL, Arc::clone(&app), async |app| {
+            app.billing.close_months().await.map(drop)
+        }));
+        for lane in [Lane::Notices, Lane::Payments] {
+            upkeep.spawn_local(every(OUTBOX_INTERVAL, Arc::clone(&app), async move |app| {
+                app.billing.work_off(lane).await.map(drop)
+            }));
+        }
         upkeep.spawn_local(every(Duration::from_hours(1), Arc::clone(&app), async |app| {
-            app.tenants.replays.forget_old().await
+            app.tenants.replays.forget_old().await.and(app.billing.forget_old_jobs().await)
         }));
         Ok(Self { app, url, grpc_address, http, grpc, upkeep, _lock: lock })
     }
@@ -130,6 +145,7 @@ impl Server {
             () = signals.next() => false,
         };
         self.upkeep.shutdown().await;
+        self.app.serving.bill_time();
         let closed = self.app.billing.close().await;
         if let Some(grpc) = self.grpc {
             grpc.stop().await;
@@ -150,7 +166,8 @@ fn grpc_listener(settings: &Settings, http: SocketAddr) -> Result<Option<TcpList
     Ok(TcpListener::bind(address).inspect_err(warn).ok())
 }
 
-async fn open(settings: &Settings, data_dir: DataDir) -> Result<App> {
+async fn open(settings: &Settings, data_dir: DataDir, url: &str) -> Result<App> {
+    let (courier, processor) = (settings.billing.courier()?, settings.billing.processor()?);
     let (library, gpus) = (settings.engines.onnxruntime()?, settings.gpus()?);
     let gpu_library = gpus.first().map(|_| settings.engines.onnxruntime_gpu()).transpose()?;
     let (database, tenants) = data_dir.open_tenants(settings.database_url.as_deref()).await?;
@@ -159,9 +176,15 @@ async fn open(settings: &Settings, data_dir: DataDir) -> Result<App> {
         data_dir.rotate_operator_key(&tenants, &Operator::local(), Duration::ZERO).await?;
         tracing::info!("the operator's key is in {}", data_dir.operator_key().display());
     }
+    let services = anser_billing::Services {
+        database: database.clone(),
+        clock: Clock::System,
+        tenants: Arc::clone(&tenants),
+        courier,
+        processor,
+    };
     let billing =
-        Billing::open(database.clone(), Clock::System, Arc::clone(&tenants), &data_dir.journal(), &settings.currency)
-            .await?;
+        Billing::open(services, settings.billing.rules(), &data_dir.master_key()?, &data_dir.journal()).await?;
 
     let services = Services {
         database,
@@ -196,6 +219,8 @@ async fn open(settings: &Settings, data_dir: DataDir) -> Result<App> {
         data_dir,
         contract: Contract::new(),
         max_request_bytes,
+        public_url: settings.public_url.clone().unwrap_or_else(|| url.into()),
+        typesetter: Typesetter::new()?,
     })
 }
 

@@ -5,7 +5,7 @@ import json
 import os
 import subprocess
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from decimal import Decimal
@@ -29,11 +29,12 @@ PLAN = {"name": "bench", "payment": "prepaid", "prices": [{"meter": "requests", 
 class Client:
     port: int
     key: str
+    timeout: float = 30
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         headers = {"authorization": f"Bearer {self.key}", "content-type": "application/json"}
         try:
-            with closing(http.client.HTTPConnection(HOST, self.port, timeout=30)) as connection:
+            with closing(http.client.HTTPConnection(HOST, self.port, timeout=self.timeout)) as connection:
                 connection.request(method, path, None if body is None else json.dumps(body), headers)
                 response = connection.getresponse()
                 reply = response.read()
@@ -93,10 +94,12 @@ def prepaid_tenant(operator: Client, name: str, rate_limit: int | None = None) -
 
 
 @contextmanager
-def serve(data_dir: Path, port: int, log: IO[bytes] | None = None) -> Iterator[Gateway]:
-    """A new installation with default settings and one tenant."""
+def serve(
+    data_dir: Path, port: int, log: IO[bytes] | None = None, under: Sequence[str] = ()
+) -> Iterator[Gateway]:
+    """A new installation with default settings and one tenant, perhaps `under` another program."""
     command = [os.environ["ANSER_BIN"], "serve", "--data-dir", str(data_dir), "--listen", f"{HOST}:{port}"]
-    process = subprocess.Popen(command, stdout=log, stderr=log)
+    process = subprocess.Popen([*under, *command], stdout=log, stderr=log)
     try:
         processes.wait_until(lambda: healthy(port), process)
         operator = Client(port, (data_dir / "operator.key").read_text().strip())

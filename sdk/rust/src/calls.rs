@@ -133,7 +133,7 @@ impl Client {
     }
 }
 
-/// A tenant's keys and bill.
+/// A tenant's keys.
 impl Client {
     pub async fn whoami(&self) -> Result<Identity> {
         self.get(&["whoami"]).await
@@ -158,34 +158,10 @@ impl Client {
     pub async fn audit_log(&self, page: &PageQuery) -> Result<List<AuditEvent>> {
         self.page(&["audit"], page).await
     }
-
-    pub async fn balance(&self) -> Result<Balance> {
-        self.get(&["balance"]).await
-    }
-
-    pub async fn usage(&self, period: &UsageQuery) -> Result<Usage> {
-        parse(self.manage(Method::GET, &["usage"])?.query(period)).await
-    }
-
-    pub async fn ledger(&self, page: &PageQuery) -> Result<List<Transfer>> {
-        self.page(&["ledger"], page).await
-    }
 }
 
 /// These need an operator key.
 impl Client {
-    pub async fn create_plan(&self, plan: &NewPlan) -> Result<Plan> {
-        self.write(Method::POST, &["operator", "plans"], plan).await
-    }
-
-    pub async fn plans(&self) -> Result<Vec<Plan>> {
-        self.all(&["operator", "plans"]).await
-    }
-
-    pub async fn plan(&self, name: &str) -> Result<Plan> {
-        self.get(&["operator", "plans", name]).await
-    }
-
     pub async fn create_tenant(&self, tenant: &NewTenant) -> Result<CreatedTenant> {
         self.write(Method::POST, &["operator", "tenants"], tenant).await
     }
@@ -202,16 +178,8 @@ impl Client {
         self.write(Method::PATCH, &["operator", "tenants", name], update).await
     }
 
-    pub async fn add_credit(&self, tenant: &str, credit: &NewCredit) -> Result<Transfer> {
-        self.write(Method::POST, &["operator", "tenants", tenant, "credits"], credit).await
-    }
-
     pub async fn create_tenant_key(&self, tenant: &str, key: &NewKey) -> Result<CreatedKey> {
         self.write(Method::POST, &["operator", "tenants", tenant, "keys"], key).await
-    }
-
-    pub async fn tenant_usage(&self, tenant: &str, period: &UsageQuery) -> Result<Usage> {
-        parse(self.manage(Method::GET, &["operator", "tenants", tenant, "usage"])?.query(period)).await
     }
 
     pub async fn operator_keys(&self) -> Result<Vec<OperatorKey>> {

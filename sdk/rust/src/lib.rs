@@ -14,6 +14,7 @@
 //!
 //! Later versions add fields to the request types, so build them with `..Default::default()`.
 
+mod billing_calls;
 mod calls;
 mod transport;
 pub mod types;

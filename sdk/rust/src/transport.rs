@@ -96,9 +96,16 @@ impl Client {
     }
 
     pub(crate) async fn all<T: DeserializeOwned>(&self, path: &[&str]) -> Result<Vec<T>> {
+        self.all_from(|| self.manage(Method::GET, path)).await
+    }
+
+    pub(crate) async fn all_from<T: DeserializeOwned>(
+        &self,
+        request: impl Fn() -> Result<RequestBuilder>,
+    ) -> Result<Vec<T>> {
         let (mut items, mut query) = (Vec::new(), PageQuery { cursor: None, limit: Some(1000) });
         loop {
-            let page = self.page(path, &query).await?;
+            let page: List<T> = parse(request()?.query(&query)).await?;
             items.extend(page.items);
             query.cursor = page.next;
             if query.cursor.is_none() {

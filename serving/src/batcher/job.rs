@@ -1,4 +1,4 @@
-use std::time::Instant;
+use std::time::{Duration, Instant};
 
 use anser_base::{Code, Result};
 use anser_billing::Charge;
@@ -12,6 +12,8 @@ pub struct Outputs {
     /// One for each of the signature's.
     pub tensors: Vec<Tensor>,
     pub tokens: u64,
+    /// The request's share of the runs that it was in.
+    pub engine_time: Duration,
 }
 
 pub(crate) type Answer = Result<Outputs>;

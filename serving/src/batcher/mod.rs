@@ -260,7 +260,9 @@ impl Batcher {
         };
         let mut sleeps_at = None;
         match (&mut self.flights[index].work, reply) {
-            (Work::Run(jobs), Reply::Ran(result)) if answers(&result, jobs, &resident.revision.signature) => {
+            (Work::Run(jobs), Reply::Ran(mut result)) if answers(&result, jobs, &resident.revision.signature) => {
+                // It is billed, so a worker cannot claim more than a run may take.
+                result.engine_time = result.engine_time.min(resident.revision.options.timeout().max(MIN_HANG_TIME));
                 resident.finish_run(std::mem::take(jobs), result, now, &mut self.ended);
             }
             (Work::Load, Reply::Control(Report::Loaded(signature))) if signature == resident.revision.signature => {
@@ -315,11 +317,19 @@ impl Resident {
         let rows = jobs.iter().map(|job| batch::rows(&job.inputs).unwrap_or(1)).sum();
         self.measure(rows, &result);
         let mut again = Vec::new();
+        // Time is shared out by tokens where there are any, and else by rows.
+        let weight = |job: &Job, outcome: &Outcome| match outcome {
+            Outcome::Answered { tokens: tokens @ 1.., .. } => u128::from(*tokens),
+            _ => batch::rows(&job.inputs).unwrap_or(1) as u128,
+        };
+        let whole: u128 = jobs.iter().zip(&result.outcomes).map(|(job, outcome)| weight(job, outcome)).sum();
         for (mut job, outcome) in jobs.into_iter().zip(result.outcomes) {
+            let engine_time =
+                Duration::from_nanos((result.engine_time.as_nanos() * weight(&job, &outcome) / whole) as u64);
             if job.is_wanted(now, ended) {
                 match outcome {
                     Outcome::Answered { outputs, tokens } => {
-                        job.end(Ok(Outputs { tensors: outputs, tokens: tokens.into() }), ended)
+                        job.end(Ok(Outputs { tensors: outputs, tokens: tokens.into(), engine_time }), ended)
                     }
                     Outcome::Refused(reason) => job.end(Err(Code::InvalidRequest.because(reason)), ended),
                     Outcome::NoRoom => again.push(Job { alone: true, ..job }),

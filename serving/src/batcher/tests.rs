@@ -244,9 +244,9 @@ fn only_the_job_that_kills_its_worker_fails() {
 
         assert_eq!(bench.work_with_poison(poison), if poison < count { 2 } else { 0 }, "seed {seed}");
         for (value, (inputs, mut waiting)) in (0..).zip(asked) {
-            let expected =
-                if value == poison { Err(Code::WorkerFailed) } else { Ok(Outputs { tensors: inputs, tokens: 0 }) };
-            assert_eq!(waiting.try_recv().unwrap().map_err(|error| error.code), expected, "seed {seed}");
+            let expected = if value == poison { Err(Code::WorkerFailed) } else { Ok(inputs) };
+            let answer = waiting.try_recv().unwrap().map(|outputs| outputs.tensors);
+            assert_eq!(answer.map_err(|error| error.code), expected, "seed {seed}");
         }
     }
 }

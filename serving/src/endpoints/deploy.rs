@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anser_base::{Code, EndpointId, Error, Name, Result, Scoped, TenantId, VersionId};
+use anser_base::{Code, EndpointId, Error, Name, Result, Scoped, SourceId, TenantId, VersionId};
 use anser_tenants::{Limits, Member};
 use anser_tensor::TensorSpec;
 use sea_orm::{ActiveModelTrait, ConnectionTrait, IntoActiveModel, PaginatorTrait, Set};
@@ -248,6 +248,8 @@ impl<'a> Change<'a> {
         if let Some(new) = self.retuning.clone() {
             tuning::store(&transaction, &row, launcher.hardware(), new).await?;
         }
+        let (source, labels) = (SourceId(row.id.0), row.options.labels.clone());
+        self.serving.billing.name_source(&transaction, tenant, source, row.name.clone(), labels).await?;
         let row = row.into_active_model().reset_all();
         if self.old.is_none() {
             check_quota(&transaction, tenant, tenants.lock_limits(&transaction, tenant).await?).await?;

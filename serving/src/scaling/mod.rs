@@ -47,6 +47,14 @@ impl Serving {
     fn scale(&self, route: &Route, now: Instant) {
         let (scaler, options) = (&mut *route.scaler.lock(), &route.revision.options);
         let seen = scaler.observe(route, now);
+        if route.home.launcher.check_funds().is_err() {
+            scaler.starting.clear();
+            return route.halt();
+        }
+        if options.min_replicas > 0 && !options.resources.is_empty() {
+            // It comes back by itself once there is credit again.
+            route.look();
+        }
         // While a further replica takes every request, none would wake the first.
         if seen.requests > 0 && !route.further.read().is_empty() {
             route.wake_first();

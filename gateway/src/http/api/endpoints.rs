@@ -7,7 +7,7 @@ use anser_client::types::{self, Deployment, Endpoint, List, MetricSeries, PageQu
 use anser_serving::{Batching, Options, Resources, Traffic};
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{Reply, deleted, list, ok, page, render};
+use super::{NoFields, Reply, deleted, list, ok, page, render};
 use crate::{
     http::{
         auth::{Can, Deploy, Read},
@@ -60,7 +60,12 @@ async fn deploy_endpoint(by: Can<Deploy>, app: Data<App>, name: Path<String>, bo
         memory_bytes,
         gpu,
         gpu_type,
+        labels,
     } = body.0;
+    let labels = labels
+        .into_iter()
+        .map(|(name, value)| Ok((name.try_into()?, value)))
+        .collect::<anser_base::Result<Vec<_>>>()?;
     let (cpu_millis, gpu_millis) = (thousandths("cpu", cpu)?, thousandths("gpu", gpu)?);
     let gpu_type = gpu_type.map(TryInto::try_into).transpose()?;
     let traffic = match (canary_percent, shadow_percent) {
@@ -84,6 +89,7 @@ async fn deploy_endpoint(by: Can<Deploy>, app: Data<App>, name: Path<String>, bo
         min_replicas: min_replicas.unwrap_or(old.min_replicas),
         max_replicas: max_replicas.or(old.max_replicas),
         idle_timeout_seconds: idle_timeout_seconds.unwrap_or(old.idle_timeout_seconds),
+        labels: old.labels.changed(labels),
         resources: Resources {
             cpu_millis: cpu_millis.unwrap_or(old.resources.cpu_millis),
             memory_bytes: memory_bytes.unwrap_or(old.resources.memory_bytes),
@@ -118,11 +124,6 @@ async fn promote_candidate(by: Can<Deploy>, app: Data<App>, name: Path<String>, 
 async fn roll_back_endpoint(by: Can<Deploy>, app: Data<App>, name: Path<String>, _: Json<NoFields>) -> Reply {
     ok(render::endpoint(app.serving.roll_back(&by, name.parse()?).await?))
 }
-
-/// Refuses a body that asks for something, such as a version, which the call would ignore.
-#[derive(serde::Deserialize)]
-#[serde(deny_unknown_fields)]
-struct NoFields {}
 
 /// An endpoint's rate, errors, queue time, run time and batch size over the last hour.
 #[utoipa::path(tag = "endpoints", security(("tenant" = ["read"])), responses((status = 200, body = MetricSeries)))]

@@ -42,6 +42,11 @@ pub fn routes(config: &mut ServiceConfig) {
     tuning::routes(config);
 }
 
+/// Refuses a body that asks for something, such as a version, which the call would ignore.
+#[derive(serde::Deserialize)]
+#[serde(deny_unknown_fields)]
+struct NoFields {}
+
 fn page(PageQuery { cursor, limit }: PageQuery) -> PageRequest {
     PageRequest { cursor, limit }
 }

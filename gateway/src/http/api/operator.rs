@@ -4,110 +4,65 @@ use std::time::Duration;
 
 use actix_web::{
     get, patch, post,
-    web::{Data, Path, Query, ReqData},
+    web::{Data, Path, Query},
 };
 use anser_base::{Code, Result};
-use anser_billing::{Meter, Payment, Price, STANDARD_PLAN};
+use anser_billing::CustomerUpdate;
 use anser_client::types::{
-    self, AuditEvent, CreatedKey, CreatedOperatorKey, CreatedTenant, KeyRotation, LimitsUpdate, List, NewCredit,
-    NewKey, NewPlan, NewPrice, NewTenant, OperatorKey, PageQuery, Plan, Tenant, TenantUpdate, Transfer, Usage,
-    UsageQuery,
+    AuditEvent, CreatedKey, CreatedOperatorKey, CreatedTenant, KeyRotation, LimitsUpdate, List, NewKey, NewTenant,
+    OperatorKey, PageQuery, Tenant, TenantAccountUpdate, TenantUpdate,
 };
 use anser_tenants::{Limits, RateLimit};
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{Reply, access::parse_key, created, idempotency::Reference, list, ok, page, render};
+use super::{Reply, access::parse_key, billing::parsed, created, list, ok, page, render};
 use crate::{
     http::{auth::AsOperator, body::Json},
     server::App,
 };
 
 pub fn routes(config: &mut ServiceConfig) {
-    config.service(list_plans).service(create_plan).service(get_plan);
     config.service(list_tenants).service(create_tenant).service(get_tenant).service(update_tenant);
-    config.service(add_credit).service(create_tenant_key).service(get_tenant_usage);
+    config.service(create_tenant_key);
     config.service(list_operator_keys).service(rotate_operator_key).service(list_all_audit_events);
-}
-
-/// List the plans.
-#[utoipa::path(params(PageQuery), responses((status = 200, body = List<Plan>)))]
-#[get("/operator/plans")]
-async fn list_plans(by: AsOperator, app: Data<App>, query: Query<PageQuery>) -> Reply {
-    list(app.billing.list_plans(&by, &page(query.0)).await?, render::plan)
-}
-
-/// Create a plan. It cannot be changed later.
-#[utoipa::path(request_body = NewPlan, responses((status = 201, body = Plan)))]
-#[post("/operator/plans")]
-async fn create_plan(by: AsOperator, app: Data<App>, body: Json<NewPlan>) -> Reply {
-    let NewPlan { name, payment, prices } = body.0;
-    let payment = match payment {
-        types::Payment::Prepaid => Payment::Prepaid,
-        types::Payment::Postpaid => Payment::Postpaid,
-    };
-    let price =
-        |price: &NewPrice| Ok(Price { meter: Meter::named(&price.meter)?, unit_price: price.unit_price.parse()? });
-    let prices = prices.iter().map(price).collect::<Result<_>>()?;
-    created(render::plan(app.billing.create_plan(&by, name.parse()?, payment, prices).await?))
-}
-
-/// Show a plan.
-#[utoipa::path(responses((status = 200, body = Plan)))]
-#[get("/operator/plans/{name}")]
-async fn get_plan(by: AsOperator, app: Data<App>, name: Path<String>) -> Reply {
-    ok(render::plan(app.billing.plan(&by, &name.parse()?).await?))
 }
 
 /// List the tenants.
 #[utoipa::path(params(PageQuery), responses((status = 200, body = List<Tenant>)))]
 #[get("/operator/tenants")]
 async fn list_tenants(by: AsOperator, app: Data<App>, query: Query<PageQuery>) -> Reply {
-    list(app.billing.list_customers(&by, &page(query.0)).await?, render::tenant)
+    list(app.billing.list_customers(&by, &page(query.0)).await?, |it| render::tenant(app.billing.currency(), it))
 }
 
 /// Create a tenant and its first key.
 #[utoipa::path(request_body = NewTenant, responses((status = 201, body = CreatedTenant)))]
 #[post("/operator/tenants")]
 async fn create_tenant(by: AsOperator, app: Data<App>, body: Json<NewTenant>) -> Reply {
-    let NewTenant { name, plan, limits } = body.0;
-    let (plan, limits) = (plan.as_deref().unwrap_or(STANDARD_PLAN).parse()?, apply(&limits, Limits::default())?);
-    let (customer, key) = app.billing.create_customer(&by, name.parse()?, &plan, limits).await?;
-    created(CreatedTenant { tenant: render::tenant(customer), api_key: key.expose().into() })
+    let NewTenant { name, plan, limits, account } = body.0;
+    let (customer, key) = app
+        .billing
+        .create_customer(&by, name.parse()?, terms(plan, account)?, |of_plan| apply(&limits, of_plan))
+        .await?;
+    created(CreatedTenant { tenant: render::tenant(app.billing.currency(), customer), api_key: key.expose().into() })
 }
 
 /// Show a tenant.
 #[utoipa::path(responses((status = 200, body = Tenant)))]
 #[get("/operator/tenants/{name}")]
 async fn get_tenant(by: AsOperator, app: Data<App>, name: Path<String>) -> Reply {
-    ok(render::tenant(app.billing.customer(&by, &name.parse()?).await?))
+    ok(render::tenant(app.billing.currency(), app.billing.customer(&by, &name.parse()?).await?))
 }
 
-/// Suspend or resume a tenant, or change its plan or limits.
+/// Suspend or resume a tenant, or change its plan, limits, cap or tax.
 #[utoipa::path(request_body = TenantUpdate, responses((status = 200, body = Tenant)))]
 #[patch("/operator/tenants/{name}")]
 async fn update_tenant(by: AsOperator, app: Data<App>, name: Path<String>, body: Json<TenantUpdate>) -> Reply {
-    let TenantUpdate { suspended, plan, limits } = body.0;
-    let (plan, update) = (
-        plan.map(TryInto::try_into).transpose()?,
-        anser_tenants::TenantUpdate { suspended, limits: |old| apply(&limits, old) },
-    );
-    ok(render::tenant(app.billing.update_customer(&by, &name.parse()?, plan.as_ref(), update).await?))
-}
-
-/// Add to a tenant's balance.
-#[utoipa::path(request_body = NewCredit, responses((status = 201, body = Transfer)))]
-#[post("/operator/tenants/{name}/credits")]
-async fn add_credit(
-    by: AsOperator,
-    app: Data<App>,
-    name: Path<String>,
-    body: Json<NewCredit>,
-    call: Option<ReqData<Reference>>,
-) -> Reply {
-    let (NewCredit { amount, note }, reference) = (body.0, call.map(|call| call.into_inner().0));
-    let transfer =
-        app.billing.add_credit(&by, &name.parse()?, amount.parse()?, note.unwrap_or_default(), reference).await?;
-    created(render::transfer(transfer))
+    let TenantUpdate { suspended, plan, limits, account } = body.0;
+    let access = anser_tenants::TenantUpdate { suspended, limits: |old| apply(&limits, old) };
+    ok(render::tenant(
+        app.billing.currency(),
+        app.billing.update_customer(&by, &name.parse()?, terms(plan, account)?, access).await?,
+    ))
 }
 
 /// Create a key for a tenant that has lost its own.
@@ -115,14 +70,6 @@ async fn add_credit(
 #[post("/operator/tenants/{name}/keys")]
 async fn create_tenant_key(by: AsOperator, app: Data<App>, name: Path<String>, body: Json<NewKey>) -> Reply {
     created(render::created_key(app.tenants.create_key_for(&by, &name.parse()?, parse_key(body.0)?).await?))
-}
-
-/// A tenant's usage and its cost.
-#[utoipa::path(params(UsageQuery), responses((status = 200, body = Usage)))]
-#[get("/operator/tenants/{name}/usage")]
-async fn get_tenant_usage(by: AsOperator, app: Data<App>, name: Path<String>, period: Query<UsageQuery>) -> Reply {
-    let tenant = app.tenants.tenant(&by, &name.parse()?).await?;
-    ok(render::usage(app.billing.currency(), app.billing.usage(tenant.id, period.from, period.to).await?))
 }
 
 /// List the operator keys that work.
@@ -148,7 +95,19 @@ async fn list_all_audit_events(by: AsOperator, app: Data<App>, query: Query<Page
     list(app.tenants.whole_audit_log(&by, &page(query.0)).await?, render::audit_event)
 }
 
-fn apply(update: &LimitsUpdate, old: Limits) -> Result<Limits> {
+fn terms(plan: Option<String>, account: TenantAccountUpdate) -> Result<CustomerUpdate> {
+    let TenantAccountUpdate { operator_cap, billing_name: name, address, tax_id, tax_percent } = account;
+    Ok(CustomerUpdate {
+        plan: parsed(plan)?,
+        cap: operator_cap.map(parsed).transpose()?,
+        name,
+        address,
+        tax_id,
+        tax_rate: parsed(tax_percent)?,
+    })
+}
+
+pub fn apply(update: &LimitsUpdate, old: Limits) -> Result<Limits> {
     let rate = match (update.requests_per_second, update.burst) {
         (Some(Some(0)), _) | (_, Some(0)) => {
             return Err(

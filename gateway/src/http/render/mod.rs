@@ -1,9 +1,11 @@
 //! From the domain's types to the API's.
 
 mod billing;
+mod files;
 mod serving;
 mod tenants;
 
 pub use billing::*;
+pub use files::*;
 pub use serving::*;
 pub use tenants::*;

@@ -60,6 +60,7 @@ pub fn endpoint(
         max_replicas: options.max_replicas,
         idle_timeout_seconds: options.idle_timeout_seconds,
         resources: Some(&stable.resources).filter(|resources| !resources.is_empty()).map(resources),
+        labels: options.labels.0.iter().map(|(name, value)| (name.to_string(), value.clone())).collect(),
         execution: execution(stable.execution()),
         tuned_at: stable.tuning().ok().map(|tuning| tuning.tuned_at),
         ready_replicas,

@@ -3,14 +3,20 @@
 //! Amounts of money and metered quantities are decimal strings, so that no float ever rounds one.
 
 mod access;
+mod account;
 mod billing;
+mod invoices;
+mod plans;
 mod serving;
 mod tenants;
 mod tuning;
 
 pub use access::*;
+pub use account::*;
 pub use billing::*;
-use serde::{Deserialize, Serialize};
+pub use invoices::*;
+pub use plans::*;
+use serde::{Deserialize, Deserializer, Serialize};
 pub use serving::*;
 pub use tenants::*;
 pub use tuning::*;
@@ -47,4 +53,9 @@ pub struct Problem {
     /// What went wrong, for programs. A code never changes.
     #[schema(example = "not_found")]
     pub code: String,
+}
+
+/// Tells a field that is null from one that is absent.
+fn present<'de, D: Deserializer<'de>, T: Deserialize<'de>>(deserializer: D) -> Result<Option<Option<T>>, D::Error> {
+    Option::deserialize(deserializer).map(Some)
 }

@@ -1,3 +1,5 @@
+use std::collections::BTreeMap;
+
 use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
@@ -100,6 +102,9 @@ pub struct Deployment {
     pub gpu: Option<f64>,
     /// The default is the first that the server offers.
     pub gpu_type: Option<String>,
+    /// Up to 16, by which usage can be grouped. They are added to those that there are, and an empty one is removed.
+    #[serde(default)]
+    pub labels: BTreeMap<String, String>,
 }
 
 /// What each replica of an endpoint has.
@@ -148,6 +153,7 @@ pub struct Endpoint {
     pub idle_timeout_seconds: u32,
     /// Null for an endpoint in its tenant's shared worker.
     pub resources: Option<Resources>,
+    pub labels: BTreeMap<String, String>,
     pub execution: Execution,
     /// Null if the version has not been tuned for this hardware.
     pub tuned_at: Option<DateTime<Utc>>,

@@ -1,6 +1,8 @@
 use chrono::{DateTime, Utc};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
+
+use super::{Account, present};
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
@@ -10,17 +12,35 @@ pub struct NewTenant {
     pub plan: Option<String>,
     #[serde(default)]
     pub limits: LimitsUpdate,
+    #[serde(default)]
+    pub account: TenantAccountUpdate,
 }
 
 /// What is left out stays as it is.
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct TenantUpdate {
-    /// A suspended tenant can see its bill and do nothing else. Nothing of it is deleted.
+    /// A suspended tenant can see and pay its bill and do nothing else. Nothing of it is deleted.
     pub suspended: Option<bool>,
     pub plan: Option<String>,
     #[serde(default)]
     pub limits: LimitsUpdate,
+    #[serde(default)]
+    pub account: TenantAccountUpdate,
+}
+
+/// What is left out stays as it is.
+#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct TenantAccountUpdate {
+    /// A monthly cap that the tenant cannot raise. Null lifts it.
+    #[serde(deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub operator_cap: Option<Option<String>>,
+    pub billing_name: Option<String>,
+    pub address: Option<String>,
+    pub tax_id: Option<String>,
+    #[schema(example = "24")]
+    pub tax_percent: Option<String>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -28,8 +48,10 @@ pub struct Tenant {
     pub name: String,
     pub plan: String,
     pub balance: String,
+    /// By the operator. A suspension for not paying is in the account's `standing`.
     pub suspended: bool,
     pub limits: Limits,
+    pub account: Account,
     pub created_at: DateTime<Utc>,
 }
 
@@ -69,9 +91,4 @@ pub struct LimitsUpdate {
     pub keys: Option<u32>,
     pub model_versions: Option<u32>,
     pub storage_bytes: Option<u64>,
-}
-
-/// Tells a field that is null from one that is absent.
-fn present<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Option<u32>>, D::Error> {
-    Option::deserialize(deserializer).map(Some)
 }

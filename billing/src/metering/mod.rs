@@ -1,0 +1,136 @@
+//! Recording what was used.
+
+pub(crate) mod journal;
+mod settle;
+
+use std::{collections::BTreeMap, ops::Range, sync::Arc};
+
+use anser_base::{Code, Error, KeyId, Name, Result, SourceId, TenantId, Transaction};
+use sea_orm::FromJsonQueryResult;
+use serde::{Deserialize, Serialize};
+pub use settle::SETTLE_INTERVAL;
+
+use self::journal::Record;
+use crate::{Billing, Charge, Meter, Product, book::upsert, entity::source, pricing::MINUTE};
+
+const MAX_LABELS: usize = 16;
+const MAX_LABEL_CHARACTERS: usize = 128;
+
+/// What was used, when, by whom and on which terms.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct UsageKey {
+    pub tenant: TenantId,
+    pub minute: i64,
+    pub product: Product,
+    pub source: SourceId,
+    pub key: KeyId,
+    pub term: i32,
+}
+
+/// What a workload has, and pays for by the second.
+#[derive(Debug, Clone, Default)]
+pub struct Holding {
+    pub cpu_millis: u32,
+    pub memory_bytes: u64,
+    pub gpu_millis: u32,
+    pub gpu_type: Option<Name>,
+}
+
+/// A tenant's own words for an endpoint or a workload, by which its usage can be grouped.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, FromJsonQueryResult)]
+pub struct Labels(pub BTreeMap<Name, String>);
+
+impl Labels {
+    /// An empty value removes its label.
+    pub fn changed(mut self, changes: Vec<(Name, String)>) -> Self {
+        self.0.extend(changes);
+        self.0.retain(|_, value| !value.is_empty());
+        self
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.0.len() > MAX_LABELS {
+            return Err(Code::InvalidRequest.because(format!("there can be {MAX_LABELS} labels")));
+        }
+        self.0.values().try_for_each(|value| crate::credits::check_line("a label", value, MAX_LABEL_CHARACTERS))
+    }
+}
+
+impl Billing {
+    /// Bills answered requests, with one write for all of them. On failure none is billed.
+    pub fn record(&self, charges: Vec<Charge>) -> Result<()> {
+        let mut records = Vec::new();
+        charges.iter().for_each(|charge| charge.add_to(&mut records));
+        self.append(&records)?;
+        charges.into_iter().for_each(Charge::recorded);
+        Ok(())
+    }
+
+    /// Bills `holding` for `seconds`, which count from 1970. Each second goes to its own minute and plan.
+    pub fn record_time(
+        &self,
+        tenant: TenantId,
+        source: SourceId,
+        holding: &Holding,
+        seconds: Range<i64>,
+    ) -> Result<()> {
+        let terms = Arc::clone(&self.wallet(tenant)?.purse.lock().terms);
+        let each_second = [
+            (Product::new(Meter::GpuHours, holding.gpu_type.as_ref().map(Name::as_str))?, holding.gpu_millis.into()),
+            (Meter::CpuHours.into(), holding.cpu_millis.into()),
+            (Meter::MemoryGibHours.into(), holding.memory_bytes.div_ceil(1 << 20)),
+        ];
+        let mut records = Vec::new();
+        for (term, time) in terms.cut(seconds, MINUTE) {
+            for (product, steps) in each_second.into_iter().filter(|&(_, steps)| steps > 0) {
+                let usage = UsageKey {
+                    tenant,
+                    minute: time.start / MINUTE,
+                    product,
+                    source,
+                    key: KeyId(uuid::Uuid::nil()),
+                    term,
+                };
+                let steps = steps * time.end.abs_diff(time.start);
+                records.push(Record { usage, steps, held: Default::default(), is_on_key: false });
+            }
+        }
+        self.append(&records)
+    }
+
+    fn append(&self, records: &[Record]) -> Result<()> {
+        if records.is_empty() {
+            return Ok(());
+        }
+        self.journal.lock().append(records).map_err(|error| Error::unavailable("the usage journal", error))
+    }
+
+    /// Says what a tenant stores from now on. `bytes` is asked with the account locked, so the last call wins.
+    pub async fn set_stored(
+        &self,
+        tenant: TenantId,
+        bytes: impl AsyncFnOnce(&Transaction) -> Result<u64>,
+    ) -> Result<()> {
+        self.with_book(tenant, async |transaction, book| {
+            let (mib, now) = (bytes(transaction).await?.div_ceil(1 << 20).cast_signed(), book.now.timestamp());
+            if mib != book.stored_mib {
+                book.meter_storage(now);
+                (book.stored_mib, book.stored_until) = (mib, now.max(book.stored_until));
+            }
+            Ok(())
+        })
+        .await
+    }
+
+    /// Tells reports what a source of usage is called, now and for all its past.
+    pub async fn name_source(
+        &self,
+        within: &Transaction,
+        tenant_id: TenantId,
+        id: SourceId,
+        name: Name,
+        labels: Labels,
+    ) -> Result<()> {
+        upsert(within, vec![source::Model { tenant_id, id, name, labels }]).await
+    }
+}

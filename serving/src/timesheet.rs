@@ -1,0 +1,76 @@
+//! Billing workers that have resources, by the second, from when each is running until its stop is asked for.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use anser_base::{ClaimId, Clock, Result, SourceId, TenantId, WorkloadId};
+use anser_billing::{Billing, Holding};
+use parking_lot::Mutex;
+
+use crate::link::Launcher;
+
+pub(crate) struct Timesheet {
+    billing: Arc<Billing>,
+    clock: Clock,
+    /// Oldest first.
+    shifts: Mutex<BTreeMap<(ClaimId, WorkloadId), Shift>>,
+}
+
+struct Shift {
+    tenant: TenantId,
+    source: SourceId,
+    holding: Holding,
+    billed_until: i64,
+}
+
+/// A worker's entry. Dropping it ends the billing.
+pub(crate) struct OnDuty(Arc<Timesheet>, (ClaimId, WorkloadId));
+
+impl Timesheet {
+    pub fn new(billing: Arc<Billing>, clock: Clock) -> Arc<Self> {
+        Arc::new(Self { billing, clock, shifts: Mutex::default() })
+    }
+
+    pub fn check_funds(&self, tenant: TenantId) -> Result<()> {
+        self.billing.check_funds(tenant)
+    }
+
+    pub fn clock_in(self: &Arc<Self>, worker: WorkloadId, launcher: &Launcher, source: SourceId) -> OnDuty {
+        let crate::Resources { cpu_millis, memory_bytes, gpu_millis, gpu_type } = launcher.resources.clone();
+        let holding = Holding { cpu_millis, memory_bytes, gpu_millis, gpu_type };
+        let (mut shifts, key) = (self.shifts.lock(), (launcher.claim, worker));
+        let billed_until = self.bill(&mut shifts, Some(launcher.claim));
+        shifts.insert(key, Shift { tenant: launcher.tenant, source, holding, billed_until });
+        OnDuty(Arc::clone(self), key)
+    }
+
+    /// Call it every second: a gateway that dies bills nothing after the last call.
+    pub fn bill_all(&self) {
+        self.bill(&mut self.shifts.lock(), None);
+    }
+
+    /// Returns the second up to which it has billed.
+    fn bill(&self, shifts: &mut BTreeMap<(ClaimId, WorkloadId), Shift>, only: Option<ClaimId>) -> i64 {
+        let (now, mut last_claim) = (self.clock.now().timestamp(), None);
+        for (&(claim, _), shift) in shifts.iter_mut().filter(|((claim, _), _)| only.is_none_or(|only| only == *claim)) {
+            // Workers with one claim share a GPU, which only the oldest pays for.
+            let pays_for_gpu = shift.holding.gpu_millis > 0 && last_claim.replace(claim) != Some(claim);
+            let holding = Holding {
+                gpu_millis: if pays_for_gpu { shift.holding.gpu_millis } else { 0 },
+                ..shift.holding.clone()
+            };
+            // A failure is in the log, and those seconds go with the next.
+            if self.billing.record_time(shift.tenant, shift.source, &holding, shift.billed_until..now).is_ok() {
+                shift.billed_until = shift.billed_until.max(now);
+            }
+        }
+        now
+    }
+}
+
+impl Drop for OnDuty {
+    fn drop(&mut self) {
+        let (Self(timesheet, key), mut shifts) = (&*self, self.0.shifts.lock());
+        timesheet.bill(&mut shifts, Some(key.0));
+        shifts.remove(key);
+    }
+}
