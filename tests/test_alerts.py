@@ -1,6 +1,7 @@
 """Caps stop spending at the cent, and alerts about it arrive by webhook and by mail."""
 
 import json
+import socket
 from collections import Counter
 from decimal import Decimal
 
@@ -123,6 +124,21 @@ def test_a_webhook_is_retried_under_the_same_id_and_no_redirect_is_followed(cli,
     sent = [(headers["path"], headers["webhook-id"]) for headers, _ in webhook.received]
     assert sent == [("/hook", delivery["id"])] * 2
     assert "delivered" in cli.acting_as(tenant).ok("alerts", "deliveries")
+
+
+def test_a_webhook_that_never_answers_delays_no_other_tenants(server, tenant, webhook):
+    stuck = server.tenant()
+    with socket.create_server((HOST, 0)) as silent:
+        stuck.patch("alerts", {"webhook_url": f"http://{HOST}:{silent.getsockname()[1]}"}).expect()
+        stuck.post("alerts/test").expect(202)
+        until(lambda: stuck.items("alerts/deliveries")[0]["attempts"], "its attempt has begun")
+        tenant.patch("alerts", {"webhook_url": webhook.url}).expect()
+
+        tenant.post("alerts/test").expect(202)
+
+        until(lambda: webhook.received, "the other alert has arrived")
+        assert stuck.items("alerts/deliveries")[0]["last_error"] is None
+        stuck.patch("alerts", {"webhook_url": None}).expect()
 
 
 def test_a_low_balance_is_told_again_only_after_it_has_recovered(server, webhook):

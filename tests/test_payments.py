@@ -119,6 +119,7 @@ def test_refunds_and_disputes_follow_stripe(cli, server, stripe):
     balance_becomes(tenant, "35")
     dispute = stripe.control(f"payment_intents/{intent}/dispute", amount=3500)
     balance_becomes(tenant, "0")
+    assert tenant.account()["card"] is None
     stripe.control(f"disputes/{dispute['id']}/close", status="won")
     balance_becomes(tenant, "35")
 

@@ -144,3 +144,7 @@ def test_promotional_credit_is_spent_first_and_what_is_left_expires(cli, start_s
     server.restart_at("2037-04-10T00:00:01Z")
 
     assert (tenant.balance(), tenant.items("ledger")[0]["kind"]) == (5, "expiry")
+
+
+def test_the_command_line_refuses_a_negative_amount_with_its_cause(cli, server, tenant):
+    assert "above 0" in cli.acting_as(server.operator).fails("tenants", "credit", tenant.name, "-5")

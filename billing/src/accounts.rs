@@ -132,7 +132,7 @@ impl From<&Book> for Account {
             spent: book.spent(),
             owed: book.debts.total(),
             standing: book.debts.standing,
-            promotions: book.promotions.0.clone(),
+            promotions: book.promotions.unspent().collect(),
             caps: book.caps,
             profile: book.profile.clone(),
             card: book.payer.card.clone(),

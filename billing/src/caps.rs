@@ -48,6 +48,7 @@ impl Billing {
     pub async fn set_key_cap(&self, by: &Member, key: &Name, cap: Option<Money>) -> Result<Option<KeyCap>> {
         let (detail, tenant_id) = (check_cap(cap)?, by.tenant());
         let key_id = self.tenants.key_id(tenant_id, key).await?;
+        let _turn = self.turn(tenant_id).await;
         // Requests from before there was a cap were not counted against the key in memory.
         self.settle().await?;
         let (_in_step, transaction) = (self.unsettled.lock().await, self.database.write().await?);

@@ -90,6 +90,7 @@ pub struct Billing {
     sealer: Sealer,
     gateway: GatewayId,
     wallets: RwLock<HashMap<TenantId, Arc<admission::Wallet>>>,
+    being_served: Mutex<foldhash::HashSet<(Lane, TenantId)>>,
     journal: Mutex<journal::Writer>,
     /// Journal files that are not yet wholly in the database, oldest first.
     ///
@@ -125,6 +126,7 @@ impl Billing {
             sealer: Sealer::new(master_key, "webhook secrets")?,
             gateway,
             wallets: RwLock::default(),
+            being_served: Mutex::default(),
             journal: Mutex::new(writer),
             unsettled: unsettled.into(),
         };

@@ -32,7 +32,7 @@ const KEPT_FOR: Duration = Duration::from_hours(35 * 24);
 const MAX_ERROR_BYTES: usize = 300;
 
 /// Lanes are worked apart, so that a tenant's slow webhook delays no payment.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, DeriveValueType)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Display, EnumString, DeriveValueType)]
 #[strum(serialize_all = "lowercase")]
 #[sea_orm(value_type = "String")]
 pub enum Lane {
@@ -91,10 +91,14 @@ impl Job {
 
 impl Billing {
     /// Makes one attempt at the jobs that are due, and returns how many there were. A tenant's go one after another.
+    ///
+    /// Rounds may overlap. Each leaves out the tenants that an earlier one is still busy with.
     pub async fn work_off(&self, lane: Lane) -> Result<usize> {
         let due =
             outbox::Entity::everywhere().filter(Column::Lane.eq(lane)).filter(Column::NextAt.lte(self.clock.now()));
+        let busy: Vec<_> = self.being_served.lock().iter().filter(|it| it.0 == lane).map(|it| it.1).collect();
         let due = due
+            .filter(Column::TenantId.is_not_in(busy))
             .order_by_asc(Column::NextAt)
             .order_by_asc(Column::Id)
             .limit(JOBS_PER_ROUND)
@@ -102,12 +106,15 @@ impl Billing {
             .await?;
         let (count, mut by_tenant) = (due.len(), BTreeMap::<_, Vec<_>>::new());
         due.into_iter().for_each(|row| by_tenant.entry(row.tenant_id).or_default().push(row));
-        let work =
-            |rows: Vec<_>| stream::iter(rows).take(JOBS_PER_TENANT).map(Ok).try_for_each(|row| self.attempt(row));
+        let work = async |(tenant, rows): (TenantId, Vec<_>)| {
+            self.being_served.lock().insert((lane, tenant));
+            let outcome = stream::iter(rows).take(JOBS_PER_TENANT).map(Ok).try_for_each(|row| self.attempt(row)).await;
+            self.being_served.lock().remove(&(lane, tenant));
+            outcome
+        };
         // Few enough for the processor's limit on the rate of calls.
         let at_once = if lane == Lane::Payments { 4 } else { 32 };
-        let outcomes: Vec<_> =
-            stream::iter(by_tenant.into_values()).map(work).buffer_unordered(at_once).collect().await;
+        let outcomes: Vec<_> = stream::iter(by_tenant).map(work).buffer_unordered(at_once).collect().await;
         outcomes.into_iter().collect::<Result<()>>().map(|()| count)
     }
 

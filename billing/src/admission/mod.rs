@@ -39,6 +39,8 @@ pub(crate) struct Wallet {
     tenant: TenantId,
     pub purse: Mutex<Purse>,
     renewed: Notify,
+    /// Taken before the lock that all tenants share, so that each has at most one call waiting for that.
+    pub turn: Arc<tokio::sync::Mutex<()>>,
 }
 
 /// A quarter of what is free, so slices shrink as a budget runs low, but enough for a request if there is.
@@ -102,6 +104,12 @@ impl Billing {
         spent.map_or(Ok(()), |budget| Err(budget.limit.refusal()))
     }
 
+    /// A tenant that another gateway has only just created has nobody to wait behind.
+    pub(crate) async fn turn(&self, tenant: TenantId) -> Option<tokio::sync::OwnedMutexGuard<()>> {
+        let turn = self.wallets.read().get(&tenant).map(|wallet| Arc::clone(&wallet.turn))?;
+        Some(turn.lock_owned().await)
+    }
+
     pub(crate) fn wallet(&self, tenant: TenantId) -> Result<Arc<Wallet>> {
         let wallet = self.wallets.read().get(&tenant).cloned();
         wallet.ok_or_else(|| Error::internal(format_args!("tenant {tenant} has no account")))
@@ -113,6 +121,7 @@ impl Billing {
             tenant: book.tenant_id,
             purse: Purse::new(Arc::clone(&book.terms)).into(),
             renewed: Notify::new(),
+            turn: Arc::default(),
         };
         let known = self.wallets.read().get(&book.tenant_id).cloned();
         let wallet = known

@@ -60,21 +60,49 @@ impl TransferKind {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Promotion {
     pub remaining: Money,
+    /// Since the last invoice. It comes back if a volume price lowers the charges.
+    spent: Money,
     pub expires_at: Time,
 }
 
-/// The soonest to expire comes first.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, FromJsonQueryResult)]
-pub struct Promotions(pub Vec<Promotion>);
+pub struct Promotions {
+    /// The soonest to expire comes first.
+    all: Vec<Promotion>,
+    /// The charges since the last invoice that came after they were used up.
+    beyond: Money,
+}
 
 impl Promotions {
+    pub fn unspent(&self) -> impl Iterator<Item = Promotion> {
+        self.all.iter().copied().filter(|promotion| promotion.remaining > Money::ZERO)
+    }
+
+    /// A negative amount undoes the latest spending.
     pub fn spend(&mut self, mut amount: Money) {
-        for promotion in &mut self.0 {
-            let taken = amount.clamp(Money::ZERO, promotion.remaining);
-            promotion.remaining -= taken;
-            amount -= taken;
+        if self.all.is_empty() {
+            return;
         }
-        self.0.retain(|promotion| promotion.remaining > Money::ZERO);
+        for promotion in &mut self.all {
+            amount -= promotion.take(amount.clamp(Money::ZERO, promotion.remaining));
+        }
+        amount += self.beyond;
+        self.beyond = amount.max(Money::ZERO);
+        for promotion in self.all.iter_mut().rev() {
+            amount -= promotion.take(amount.clamp(-promotion.spent, Money::ZERO));
+        }
+    }
+
+    pub fn close_month(&mut self) {
+        let all = self.unspent().map(|promotion| Promotion { spent: Money::ZERO, ..promotion }).collect();
+        *self = Self { all, beyond: Money::ZERO };
+    }
+}
+
+impl Promotion {
+    fn take(&mut self, amount: Money) -> Money {
+        (self.remaining, self.spent) = (self.remaining - amount, self.spent + amount);
+        amount
     }
 }
 
@@ -123,19 +151,20 @@ impl Book {
 
     /// Call it before the transfer. What the tenant owes is the first thing that it pays for.
     pub fn add_promotion(&mut self, amount: Money, expires_at: Time) -> Result<()> {
-        if self.promotions.0.len() >= MAX_PROMOTIONS {
+        if self.promotions.unspent().count() >= MAX_PROMOTIONS {
             return Err(Code::QuotaExceeded.because(format!("a tenant can hold {MAX_PROMOTIONS} promotional credits")));
         }
         let owed = (-self.balance()).clamp(Money::ZERO, amount);
-        self.promotions.0.push(Promotion { remaining: amount - owed, expires_at });
-        self.promotions.0.sort_by_key(|promotion| promotion.expires_at);
+        self.promotions.beyond = Money::ZERO;
+        self.promotions.all.push(Promotion { remaining: amount - owed, spent: owed, expires_at });
+        self.promotions.all.sort_by_key(|promotion| promotion.expires_at);
         Ok(())
     }
 
     pub(super) fn expire_promotions(&mut self) {
         let now = self.now;
-        let expired: Vec<_> = self.promotions.0.extract_if(.., |promotion| promotion.expires_at <= now).collect();
-        for Promotion { remaining, .. } in expired {
+        let expired = self.promotions.all.iter_mut().filter(|promotion| promotion.expires_at <= now);
+        for remaining in expired.map(|promotion| std::mem::take(&mut promotion.remaining)).collect::<Vec<_>>() {
             self.transfer(TransferKind::Expiry, -remaining, "promotional credit expired");
         }
     }

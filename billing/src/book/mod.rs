@@ -105,6 +105,7 @@ impl Billing {
         tenant: TenantId,
         change: impl AsyncFnOnce(&Transaction, &mut Book) -> Result<T>,
     ) -> Result<T> {
+        let _turn = self.turn(tenant).await;
         let (_in_step, transaction) = (self.unsettled.lock().await, self.database.write().await?);
         let mut book = self.load_book(&transaction, tenant, Access::Change).await?;
         let result = change(&transaction, &mut book).await?;

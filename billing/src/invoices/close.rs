@@ -59,6 +59,7 @@ impl Billing {
             }
         }
         book.open_month = month.next();
+        book.promotions.close_month();
         if lines.is_empty() {
             return Ok(false);
         }
@@ -117,7 +118,7 @@ fn described(line: Line, month: Month, invoiced_in: Month, terms: &Terms) -> Opt
     if span != month.seconds() {
         let [from, to] =
             [span.start, span.end].map(|it| Time::from_timestamp(it, 0).unwrap_or_default().format("%-d %b %H:%M"));
-        description += &format!(" (plan {}, {from} to {to})", term.plan);
+        description += &format!(" (plan {} version {}, {from} to {to})", term.plan, term.version);
     }
     if month != invoiced_in {
         description = format!("Late usage from {month}: {description}");

@@ -77,6 +77,22 @@ impl Book {
         self.added.payments.push(payment);
     }
 
+    /// Whether the reason for a charge has held since it was queued.
+    pub(super) fn still_needs(&self, payment: &payment::Model, card: &str) -> bool {
+        self.payer.card.as_ref().is_some_and(|own| own.id == card)
+            && match payment.purpose {
+                Purpose::Invoices => self.debts.on_invoices(None) >= payment.amount,
+                _ => self.payer.auto_top_up.is_some(),
+            }
+    }
+
+    /// It is no decline, and whatever is still owed is asked for anew.
+    pub(super) fn withdraw(&mut self, payment: payment::Model) {
+        self.payer.charging.take_if(|id| *id == payment.id);
+        let note = "withdrawn, as it was no longer needed".into();
+        self.added.payments.push(payment::Model { state: PaymentState::Failed, note, ..payment });
+    }
+
     pub(super) fn set_card(&mut self, card: Option<Card>) {
         let old = std::mem::replace(&mut self.payer.card, card);
         if let Some(old) = old.filter(|old| self.payer.card.as_ref().is_none_or(|new| new.id != old.id)) {
@@ -99,6 +115,10 @@ impl Book {
                 self.transfer(kind, -more, format!("payment {}", payment.id));
                 // Or money that has just gone back would be taken again at once.
                 self.payer.auto_top_up.take_if(|_| more > Money::ZERO);
+            }
+            // Whoever disputes a charge has not agreed to another for the same usage.
+            if disputed > Money::ZERO {
+                self.set_card(None);
             }
         }
         self.added.payments.push(payment);

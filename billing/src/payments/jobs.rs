@@ -19,6 +19,8 @@ use crate::{
 
 /// A checkout that has no page after this long never will.
 const PAGE_TIMEOUT: Duration = Duration::from_mins(10);
+/// From then on, attempts are further apart than the processor can still be working on one.
+const LONGEST_CALL: Duration = Duration::from_mins(10);
 /// How far the processor's clock may be from ours.
 const CLOCK_SKEW: Duration = Duration::from_hours(1);
 
@@ -54,6 +56,17 @@ impl Billing {
                 1 => None,
                 _ => known(processor.find_charge(customer, id, job.created_at - CLOCK_SKEW).await)?,
             };
+            if earlier.is_none() && !self.view_book(job.tenant_id).await?.still_needs(&payment, card) {
+                if job.attempts > 1 && self.clock.now() < job.created_at + LONGEST_CALL {
+                    return Ok(Progress::Retry("an earlier attempt may yet go through".into()));
+                }
+                self.with_book(job.tenant_id, async |_, book| {
+                    book.withdraw(payment);
+                    Ok(())
+                })
+                .await?;
+                return Ok(Progress::Done);
+            }
             let description = if payment.purpose == Purpose::Invoices { "Invoices" } else { "Automatic top-up" };
             let charge = NewCharge { payment: id, customer, card, amount: payment.amount, description };
             let outcome = if let Some(intent) = earlier {

@@ -11,6 +11,7 @@ anser_base::store_tests!(
     a_keys_cap_stops_that_key_alone,
     a_price_that_is_known_only_later_counts_against_the_cap,
     an_allowance_and_reserved_qps_need_no_credit_of_their_own,
+    a_volume_price_gives_promotional_credit_back_as_such,
     time_eats_into_a_lease_and_promotional_credit_goes_first,
 );
 
@@ -176,5 +177,21 @@ async fn time_eats_into_a_lease_and_promotional_credit_goes_first(store: Store) 
         .unwrap();
     billing.settle().await.unwrap();
     assert_eq!(billing.test_calls(&acme, 100).await, 5);
+    assert_eq!(billing.test_account(&acme).await.balance, Money::ZERO);
+}
+
+async fn a_volume_price_gives_promotional_credit_back_as_such(store: Store) {
+    let billing = Books::new(&store).await.gateway("a").await;
+    let tiers = vec![Tier { up_to: Some(10), unit_price: money("1") }, Tier { up_to: None, unit_price: money("0.1") }];
+    let prices = vec![Price { product: Product::REQUESTS, free: 0, tiering: Tiering::Volume, tiers }];
+    let acme = billing.test_tenant("acme", Tariff { prices, ..Tariff::default() }).await;
+    let credit = Credit { amount: money("8"), expires_at: Some(store.clock.now() + DAY), ..Credit::default() };
+    billing.add_credit(&Operator::local(), acme.tenant_name(), credit).await.unwrap();
+    for (calls, balance) in [(10, "-2"), (1, "6.90")] {
+        billing.test_calls(&acme, calls).await;
+        assert_eq!(billing.test_account(&acme).await.balance, money(balance));
+    }
+    store.clock.advance(DAY);
+    billing.test_upkeep().await;
     assert_eq!(billing.test_account(&acme).await.balance, Money::ZERO);
 }

@@ -95,7 +95,7 @@ async fn case_23_late_usage_is_a_labelled_line_of_the_next_invoice(store: Store)
         lines(february),
         [
             "Requests: 0.20 for 20",
-            "Late usage from 2026-01: Requests (plan acme, 15 Jan 12:00 to 1 Feb 00:00): 0.07 for 7"
+            "Late usage from 2026-01: Requests (plan acme version 1, 15 Jan 12:00 to 1 Feb 00:00): 0.07 for 7"
         ]
     );
     let [traced] = &billing.trace(acme.tenant(), &february.number, 2).await.unwrap()[..] else { panic!() };
@@ -117,8 +117,8 @@ async fn case_24_a_plan_change_gives_two_lines(store: Store) {
     close_on(&books, &billing, "2026-03-01").await;
     let invoice = billing.test_invoices(&acme).await.remove(0);
     let expected = [
-        "Requests (plan acme, 1 Feb 00:00 to 10 Feb 09:30): 1.00 for 100",
-        "Requests (plan dearer, 10 Feb 09:30 to 1 Mar 00:00): 2.00 for 100",
+        "Requests (plan acme version 1, 1 Feb 00:00 to 10 Feb 09:30): 1.00 for 100",
+        "Requests (plan dearer version 1, 10 Feb 09:30 to 1 Mar 00:00): 2.00 for 100",
     ];
     assert_eq!((lines(&invoice), invoice.total()), (expected.map(String::from).into(), money("3.00")));
 }

@@ -3,6 +3,7 @@ use super::{fake_processor::FakeProcessor, *};
 anser_base::store_tests!(
     case_20_closing_twice_at_once_every_hour_gives_one_invoice_and_one_charge,
     a_declined_card_is_retried_and_then_suspends_until_a_new_one_pays,
+    a_charge_for_an_invoice_that_was_paid_meanwhile_is_withdrawn,
     an_outage_of_the_processor_suspends_nobody,
     an_automatic_top_up_is_bounded_and_ends_with_a_dispute,
 );
@@ -97,4 +98,16 @@ async fn an_automatic_top_up_is_bounded_and_ends_with_a_dispute(store: Store) {
     let account = billing.test_account(&acme).await;
     assert_eq!((account.balance, account.auto_top_up), (money("-2"), None));
     assert_eq!(billing.test_differences().await, [""; 0]);
+}
+
+async fn a_charge_for_an_invoice_that_was_paid_meanwhile_is_withdrawn(store: Store) {
+    let (books, processor, billing, acme) = with_card(&store, per_request(Payment::Postpaid, "30")).await;
+    billing.test_calls(&acme, 1).await;
+    books.go_to("2026-02-01T06:00:00Z");
+    billing.settle().await.unwrap();
+    billing.close_months().await.unwrap();
+    billing.record_payment(&Operator::local(), acme.tenant_name(), money("20"), String::new(), None).await.unwrap();
+    billing.test_upkeep().await;
+    let account = billing.test_account(&acme).await;
+    assert_eq!((processor.takings(), account.balance, account.standing), (money("10"), Money::ZERO, Standing::Good));
 }

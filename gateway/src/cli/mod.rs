@@ -164,12 +164,20 @@ pub fn run() -> Result<()> {
 
 /// The arguments name the settings file, and the file's values are their defaults. So they are read twice.
 fn parse() -> Result<Cli> {
-    let first = Cli::parse();
+    let first = Cli::from_arg_matches(&with_negative_numbers(Cli::command()).get_matches())?;
     let values = first.command.settings().map(Settings::read_file).transpose()?.unwrap_or_default();
     if values.is_empty() {
         return Ok(first);
     }
     Ok(Cli::from_arg_matches(&settings::with_defaults(Cli::command(), &values).get_matches())?)
+}
+
+/// So that an amount below zero is refused as such, and not as an unknown flag.
+fn with_negative_numbers(command: clap::Command) -> clap::Command {
+    command.mut_subcommands(with_negative_numbers).mut_args(|argument| {
+        let takes_value = argument.get_action().takes_values();
+        argument.allow_negative_numbers(takes_value)
+    })
 }
 
 impl Command {

@@ -123,11 +123,15 @@ impl Server {
         upkeep.spawn_local(every(CLOSE_INTERVAL, Arc::clone(&app), async |app| {
             app.billing.close_months().await.map(drop)
         }));
-        for lane in [Lane::Notices, Lane::Payments] {
-            upkeep.spawn_local(every(OUTBOX_INTERVAL, Arc::clone(&app), async move |app| {
-                app.billing.work_off(lane).await.map(drop)
-            }));
-        }
+        upkeep.spawn_local(every(OUTBOX_INTERVAL, Arc::clone(&app), async |app| {
+            app.billing.work_off(Lane::Payments).await.map(drop)
+        }));
+        upkeep.spawn_local(every(OUTBOX_INTERVAL, Arc::clone(&app), async |app| {
+            // Not awaited, so that one tenant's slow webhook does not hold up the next round.
+            let billing = Arc::clone(&app.billing);
+            tokio::task::spawn_local(async move { billing.work_off(Lane::Notices).await });
+            Ok(())
+        }));
         upkeep.spawn_local(every(Duration::from_hours(1), Arc::clone(&app), async |app| {
             app.tenants.replays.forget_old().await.and(app.billing.forget_old_jobs().await)
         }));

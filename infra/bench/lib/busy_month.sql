@@ -1,7 +1,6 @@
 -- April 2027 for every tenant, as settling would have left it: 5,000 busy minutes on two endpoints, 10,000 buckets.
 -- `closing` runs `anser billing verify`, which fails if these tables are not consistent.
-\set month (2027 * 12 + 3)
-\set first_minute (extract(epoch FROM timestamptz '2027-04-01 00:00Z')::bigint / 60)
+SELECT 2027 * 12 + 3 AS month, extract(epoch FROM timestamptz '2027-04-01 00:00Z')::bigint / 60 AS first_minute \gset
 
 INSERT INTO usage_sources
 SELECT tenant_id, gen_random_uuid(), 'endpoint-' || n, json_build_object('team', 'team-' || n)
