@@ -1,6 +1,5 @@
 """The gateway's instructions for each request, with and without spending caps, counted by Callgrind."""
 
-import os
 import re
 import subprocess
 from pathlib import Path
@@ -26,16 +25,6 @@ def postpaid_tenant(operator: Client, name: str) -> Client:
     return tenant
 
 
-def use_a_copy_that_can_start_workers(folder: Path) -> None:
-    """Anser starts a worker from /proc/self/exe, which would be Valgrind. The copy has a relative path there."""
-    own, other = b"/proc/self/exe", b"./anser-copy-1"
-    copy = folder / other.decode()
-    copy.write_bytes(Path(os.environ["ANSER_BIN"]).read_bytes().replace(own, other))
-    copy.chmod(0o755)
-    os.environ["ANSER_BIN"] = str(copy)
-    os.chdir(folder)
-
-
 def instructions_per_request(target: Target, pid: int, dumps: Path) -> float:
     subprocess.run(["callgrind_control", "--zero", str(pid)], check=True, capture_output=True)
     target.run(CLIENTS, REQUESTS, 5 * TIME_LIMIT)
@@ -50,7 +39,6 @@ def main() -> bool:
     rounds, _ = parse_command("caps", __doc__, 1)
     install_and_isolate(["anser"], [MODEL])
     with TemporaryDirectory(dir=CACHE) as scratch, log_path("caps").open("wb") as log:
-        use_a_copy_that_can_start_workers(Path(scratch))
         callgrind = ["valgrind", "--tool=callgrind", f"--callgrind-out-file={scratch}/counts"]
         with serve(Path(scratch, "data"), next(ports), log, under=callgrind) as gateway:
             postpaid = PLAN | {"name": "postpaid", "payment": "postpaid"}
