@@ -1,5 +1,5 @@
 # `make test` installs what it lacks: Python tools and models into ~/.cache, Node packages into
-# tests/node, and PostgreSQL, faketime, poppler and a Chinese font through apt-get.
+# tests/node, and the Debian packages that infra/scripts names through apt-get, which starts no service.
 
 CARGO_TARGET_DIR ?= $(CURDIR)/target
 PEER_BENCH_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/peer-bench
@@ -9,12 +9,12 @@ DEBUG := $(CARGO_TARGET_DIR)/debug/anser
 RELEASE := $(CARGO_TARGET_DIR)/release/anser
 TOOLS := infra/scripts/with-tools
 POSTGRES := infra/scripts/with-postgres
-SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infra)
+SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infra) $(wildcard provisioner/src/*.sh)
 
-.PHONY: test lint build test-crates test-server test-stripe openapi bench bench-billing footprint
+.PHONY: test lint build test-crates test-server test-kubernetes test-stripe openapi bench bench-billing bench-workloads footprint
 .NOTPARALLEL:
 
-test: lint test-crates test-server
+test: lint test-crates test-server test-kubernetes
 
 lint:
 	$(TOOLS) cargo fmt --all --check
@@ -41,6 +41,10 @@ test-server: build
 	$(TOOLS) sh -c 'HF_HUB_DISABLE_TELEMETRY=1 $$TEST_PYTHON tests/fetch_models.py'
 	ANSER_BIN=$(DEBUG) $(TOOLS) $(POSTGRES) pytest tests $(PYTEST_ARGS)
 
+# On the cluster that ANSER_TEST_KUBECONFIG names, or else on one that is started for the run.
+test-kubernetes: build
+	ANSER_BIN=$(DEBUG) $(TOOLS) infra/scripts/with-kubernetes pytest tests -m kubernetes $(PYTEST_ARGS)
+
 # Not part of `make test`: it calls Stripe, with the sandbox key in STRIPE_TEST_KEY.
 test-stripe:
 	cargo test --locked --workspace -- --ignored on_a_stripe_sandbox
@@ -56,6 +60,11 @@ bench-billing:
 	cargo build --locked --release
 	ANSER_BIN=$(RELEASE) infra/bench/closing
 	ANSER_BIN=$(RELEASE) infra/bench/caps
+
+bench-workloads:
+	cargo build --locked --release
+	cargo bench --locked -p anser-provisioner
+	ANSER_BIN=$(RELEASE) infra/bench/workloads
 
 footprint:
 	cargo build --locked --release

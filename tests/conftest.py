@@ -11,6 +11,7 @@ import pytest
 
 from support import models
 from support.cli import Cli
+from support.drivers import DRIVERS, SERVERS
 from support.server import Server
 from support.stripe import FakeStripe
 from support.tensors import DTYPES
@@ -72,6 +73,52 @@ def start_server(executable, tmp_path_factory):
             return servers.enter_context(Server(cli, **settings))
 
         yield start
+
+
+@pytest.fixture(scope="module", params=DRIVERS.values())
+def driver(request):
+    """A test that depends on this is part of the contract, which every driver must keep."""
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def cloud(driver, executable, tmp_path_factory):
+    """A server that runs workloads, shared by the tests of one file."""
+    with SERVERS[driver](Cli(executable, tmp_path_factory.mktemp("server")), max_log_size="1MiB") as server:
+        yield server
+
+
+@pytest.fixture
+def start_cloud(driver, executable, tmp_path_factory):
+    with ExitStack() as servers:
+
+        def start(**settings):
+            cli = Cli(executable, tmp_path_factory.mktemp("server"))
+            return servers.enter_context(SERVERS[driver](cli, **settings))
+
+        yield start
+
+
+@pytest.fixture
+def new_user(cloud):
+    """Makes tenants of `cloud`, whose workloads are stopped after the test."""
+    with ExitStack() as tenants:
+
+        def create(plan=None, **limits):
+            tenants.callback(cloud.stop_workloads, tenant := cloud.tenant(plan, **limits))
+            return tenant
+
+        yield create
+
+
+@pytest.fixture
+def user(new_user):
+    return new_user()
+
+
+@pytest.fixture
+def anser(cli, user):
+    return cli.acting_as(user)
 
 
 @pytest.fixture

@@ -10,17 +10,19 @@ from pathlib import Path
 
 import pytest
 
-from support import calendar, encoders, models
+from support import archives, calendar, encoders, models
 from support.api import HOST, Client
 from support.cli import Cli
+from support.drivers import Sandbox
 from support.receivers import Webhook
-from support.server import Server
 from support.stripe import FakeStripe
 from support.tensors import request
+from support.waiting import until
+from support.workloads import HOLD, MIB, job_body, new_volume, new_workspace, submit, workspace_body
 
 ROLES = {
-    "owner": {"infer", "read", "deploy", "billing", "keys", "audit"},
-    "developer": {"infer", "read", "deploy"},
+    "owner": {"infer", "read", "deploy", "run", "billing", "keys", "audit"},
+    "developer": {"infer", "read", "deploy", "run"},
     "viewer": {"read"},
     "billing": {"billing"},
 }
@@ -45,11 +47,17 @@ class Operation:
     # Whether a key for some other endpoint gets a list without the rest, instead of a refusal.
     filtered: bool = False
 
+    @property
+    def admitted(self):
+        """What a caller who is let in gets. No call here asks to become a WebSocket."""
+        return 400 if self.success == 101 else self.success
+
     def __str__(self):
         return f"{self.method} {template(self.path)}"
 
     def call(self, client, body=None):
         path = self.path.replace("PAYMENT", getattr(client.server, "payment", ""))
+        path = path.replace("WORKLOAD", getattr(client.server, "workload", ""))
         return client.call(self.method, re.sub("[{}]", "", path), body or self.body)
 
     def check_refused(self, client, status):
@@ -73,6 +81,8 @@ TF_SERVED = "/v1/models/{private-endpoint}"
 TENANT = "operator/tenants/{private-1}"
 INVOICE = "invoices/{INV-000001}"
 QUICK_TUNING = {"providers": ["cpu"]}
+WORKSPACE = "workspaces/{private-workspace}"
+ARCHIVE = archives.pack({"file": b"content"})
 OPERATIONS = [
     Operation("GET", "/healthz", PUBLIC),
     Operation("GET", "/v2/health/live", PUBLIC),
@@ -142,6 +152,38 @@ OPERATIONS = [
     Operation("POST", "/openai/v1/embeddings", {"infer"}, {"model": "private-encoder", "input": "a goose"}),
     Operation("GET", "/openai/v1/models", {"infer", "read"}, stranger=200, filtered=True),
     Operation("GET", "/openai/v1/models/{private-encoder}", {"infer", "read"}),
+    *(
+        Operation("GET", path, {"read"}, stranger=200)
+        for path in ["resources", "jobs", "workspaces", "volumes", "secrets", "environments"]
+    ),
+    *(
+        Operation("GET", f"{path}{part}", {"read"})
+        for path in ["jobs/{private-job}", WORKSPACE, "environments/{private-environment}"]
+        for part in ["", "/logs"]
+    ),
+    *(
+        Operation("DELETE", f"{kind}/{{private-spare}}", {"run"}, success=204)
+        for kind in ["jobs", "workspaces", "volumes", "secrets", "environments"]
+    ),
+    Operation("PUT", f"archives/{{{archives.digest(ARCHIVE)}}}", {"run"}, ARCHIVE, stranger=200),
+    Operation("POST", "jobs", {"run"}, job_body("true"), 201, stranger=201),
+    Operation("POST", "jobs/{private-cancelled}/cancel", {"run"}),
+    Operation("GET", "jobs/{private-job}/output", {"run"}),
+    Operation("POST", "workspaces", {"run"}, workspace_body("new"), 201, stranger=201),
+    Operation("POST", "workspaces/{private-stopped}/stop", {"run"}),
+    Operation("POST", "workspaces/{private-resumed}/start", {"run"}),
+    Operation("POST", f"{WORKSPACE}/tickets", {"run"}, success=201),
+    Operation("GET", f"{WORKSPACE}/tunnels/{{ssh}}", {"run"}, success=101),
+    Operation("POST", "volumes", {"run"}, {"name": "new", "size_bytes": 32 * MIB}, 201, stranger=201),
+    Operation("GET", "volumes/{private-volume}", {"read"}),
+    Operation("PUT", "volumes/{private-volume}/files", {"run"}, ARCHIVE, 204),
+    Operation("GET", "volumes/{private-volume}/files", {"run"}),
+    Operation("PUT", "secrets/{shared-name}", {"run"}, {"value": "v"}, stranger=200),
+    Operation("POST", "environments", {"run"}, {"name": "new"}, 201, stranger=201),
+    Operation("GET", "operator/workloads", OPERATOR),
+    Operation("POST", "operator/workloads/{WORKLOAD}/stop", OPERATOR),
+    Operation("PUT", f"{TENANT}/environments/{{offered}}/shared", OPERATOR),
+    Operation("DELETE", f"{TENANT}/environments/{{withdrawn}}/shared", OPERATOR, success=204),
     Operation("GET", "operator/plans", OPERATOR),
     Operation("POST", "operator/plans", OPERATOR, {"name": "new", "payment": "postpaid"}, 201),
     Operation("GET", "operator/plans/{standard}", OPERATOR),
@@ -202,6 +244,7 @@ class World:
             201
         )
         owner.new_key("private-spare")
+        self.add_workloads()
 
         self.members = [(owner.new_key(role=role), scopes) for role, scopes in ROLES.items()]
         self.only = {scope: owner.new_key(role="owner", scopes=[scope]) for scope in ROLES["owner"]}
@@ -219,6 +262,26 @@ class World:
         ]
         self.nobodies = [Client(server, key) for key in [None, "nonsense", revoked.key, orphan, *near_misses]]
 
+    def add_workloads(self):
+        server, owner = self.server, self.owner
+        empty = {"name": "private-environment", "requirements": "--no-index\n", "size_bytes": 64 * MIB}
+        for body in [empty, *({"name": name} for name in ["private-spare", "offered", "withdrawn"])]:
+            owner.post("environments", body).expect(201)
+        server.operator.put(f"operator/tenants/{owner.name}/environments/withdrawn/shared", None).expect()
+        owner.put("secrets/private-spare", {"value": MARK}).expect()
+        for name in ["private-volume", "private-spare"]:
+            new_volume(owner, name)
+        for name in ["private-job", "private-spare"]:
+            submit(owner, 'touch "$ANSER_OUTPUT/file"', name=name).reaches("succeeded")
+        submit(owner, HOLD, name="private-cancelled")
+        server.workload = submit(owner, HOLD, name="private-held")["id"]
+        for name in ["private-workspace", "private-stopped"]:
+            new_workspace(owner, name)
+        for name in ["private-resumed", "private-spare"]:
+            (workspace := new_workspace(owner, name)).do("stop")
+            workspace.reaches("stopped")
+        until(lambda: "building" not in [it["state"] for it in owner.items("environments")], "it is built")
+
     def too_weak(self, needs):
         if needs == OPERATOR:
             return [client for client, _ in self.members]
@@ -234,14 +297,15 @@ class World:
         return {OPERATOR: [operator], MEMBER: [member], ANYONE: [operator, member]}[needs]
 
     def belongings(self):
-        return [self.owner.items(path) for path in ["keys", "models", "endpoints", "audit", "invoices"]]
+        steady = ["keys", "models", "endpoints", "audit", "invoices", "volumes", "secrets", "environments"]
+        return [*map(self.owner.items, steady), *map(self.owner.names, ["jobs", "workspaces"])]
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
 def world(request, executable, new_database, tmp_path_factory):
     cli = Cli(executable, tmp_path_factory.mktemp("server"), **calendar.clock_at("2027-01-01T00:00:00Z"))
-    settings = {"database_url": new_database(request.param), "outbound_allow": HOST}
-    with FakeStripe() as stripe, Webhook() as webhook, Server(cli, **settings, **stripe.settings) as server:
+    settings = {"database_url": new_database(request.param), "outbound_allow": HOST, "sandbox_paths": None}
+    with FakeStripe() as stripe, Webhook() as webhook, Sandbox(cli, **settings, **stripe.settings) as server:
         yield World(server, stripe, webhook)
 
 
@@ -303,7 +367,7 @@ def test_an_operation_admits_only_those_it_should(world, operation):
     assert world.belongings() == before
     # The control: the refusals above were not for a wrong path or body.
     for client in world.just_enough(operation.needs):
-        assert (reply := operation.call(client)).status == operation.success, reply
+        assert (reply := operation.call(client)).status == operation.admitted, reply
 
 
 def test_a_refused_caller_learns_nothing_of_the_body_or_the_resource(world):
@@ -325,4 +389,4 @@ def test_each_role_can_do_what_its_scopes_allow(world):
 
     for client, scopes in world.members:
         allowed = [operation for operation in harmless if operation.needs & scopes]
-        assert [operation.call(client).status for operation in allowed] == [200] * len(allowed), scopes
+        assert [it.call(client).status for it in allowed] == [it.admitted for it in allowed], scopes

@@ -35,7 +35,7 @@ def test_a_new_key_is_shown_once_and_is_a_developers_by_default(server, tenant):
     assert secret.startswith(created["hint"]) and secret not in tenant.get("keys").text
     identity = Client(server, secret).get("whoami").expect()
     assert (identity["tenant"], identity["key"], identity["role"]) == (tenant.name, "ci", "developer")
-    assert sorted(identity["scopes"]) == ["deploy", "infer", "read"]
+    assert sorted(identity["scopes"]) == ["deploy", "infer", "read", "run"]
     tenant.post("keys", {"name": "ci"}).problem(409, "already_exists")
 
 

@@ -34,6 +34,8 @@ macro_rules! ids {
 }
 
 ids! {
+    /// An uploaded folder.
+    ArchiveId,
     AuditEventId,
     /// A hold on a GPU, which several workloads can share.
     ClaimId,
@@ -48,10 +50,14 @@ ids! {
     /// One piece of work in the outbox.
     OutboxId,
     PaymentId,
+    /// One attempt at a workload, or one model worker: what a driver starts.
+    RunId,
     /// What usage is for: an endpoint or a workload.
     SourceId,
     TenantId,
     TransferId,
     VersionId,
+    VolumeId,
+    /// A job, a workspace, or an environment along with its build.
     WorkloadId,
 }

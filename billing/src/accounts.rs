@@ -272,6 +272,7 @@ impl account::Model {
             open_month,
             stored_mib,
             stored_until,
+            stored_bytes: Default::default(),
             promotions,
             debts,
             profile,

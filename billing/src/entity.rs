@@ -80,6 +80,7 @@ pub mod account {
         /// What the tenant stores, and up to when that has been metered.
         pub stored_mib: i64,
         pub stored_until: i64,
+        pub stored_bytes: crate::metering::StoredBytes,
         pub promotions: crate::book::Promotions,
         pub debts: crate::book::Debts,
         pub profile: crate::Profile,

@@ -46,7 +46,7 @@ pub use book::{AlertSettings, LedgerAccount, Promotion, Standing, TransferKind};
 pub use caps::{Caps, KeyCap};
 pub use credits::{Credit, Transfer};
 pub use invoices::{Invoice, InvoiceLine, Issued, TraceRow};
-pub use metering::{Holding, Labels, SETTLE_INTERVAL};
+pub use metering::{Holding, Labels, SETTLE_INTERVAL, Stint, Stored};
 pub use notices::{Courier, Delivery};
 pub use outbox::{Lane, OUTBOX_INTERVAL};
 pub use payments::{AutoTopUp, Card, Checkout, PaymentRecord, PaymentState, Purpose, processor};

@@ -35,6 +35,7 @@ async fn create_accounts(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
         integer("open_month"),
         big_integer("stored_mib"),
         big_integer("stored_until"),
+        json("stored_bytes"),
         json("promotions"),
         json("debts"),
         json("profile"),

@@ -50,6 +50,8 @@ pub enum Event {
     PaymentFailed { amount: Money, reason: String },
     #[serde(rename = "standing.changed")]
     StandingChanged { standing: Standing, owed: Money },
+    #[serde(rename = "workload.stopped")]
+    WorkloadStopped { name: Name, reason: String },
     #[serde(rename = "test")]
     Test {},
 }
@@ -102,6 +104,9 @@ impl Event {
                 "The account is suspended".into(),
                 format!("{} is unpaid. Nothing has been deleted, and service resumes once it is paid.", show(owed)),
             ),
+            Self::WorkloadStopped { name, reason } => {
+                (format!("{name} is being stopped"), format!("{name} is being stopped, as {reason}. Its volumes stay."))
+            }
             Self::Test {} => ("A test alert".into(), "Alerts reach this address.".into()),
         }
     }
@@ -169,6 +174,10 @@ impl Billing {
             .iter()
             .try_for_each(|url| self.courier.check_url(url))
             .map_err(|why| refuse(format!("webhook_url: {why}")))
+    }
+
+    pub async fn tell_of_stop(&self, tenant: TenantId, name: Name, reason: String) -> Result<()> {
+        self.with_book(tenant, async |_, book| Ok(book.notify(Event::WorkloadStopped { name, reason }))).await.map(drop)
     }
 
     pub async fn send_test_alert(&self, by: &Member) -> Result<()> {

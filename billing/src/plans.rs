@@ -64,7 +64,10 @@ impl Billing {
             None => currency::Model { code: code.into() }.into_active_model().insert(&transaction).await?,
         };
         let prices = STANDARD_PRICES.map(|(meter, price)| Price::flat(meter, Money::from_trillionths(price))).into();
-        let standard = NewPlan { tariff: Tariff { prices, ..Tariff::default() }, ..NewPlan::default() };
+        let standard = NewPlan {
+            tariff: Tariff { prices, preemptible_discount_percent: 60, ..Tariff::default() },
+            ..NewPlan::default()
+        };
         self.insert_plan(&transaction, Name::fixed(STANDARD_PLAN), 1, standard).await?;
         Ok(transaction.commit().await?)
     }

@@ -15,7 +15,7 @@ fn main() -> ExitCode {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             eprintln!("error: {}", cli::printable(&format!("{error:#}")));
-            ExitCode::FAILURE
+            error.downcast_ref::<cli::Exited>().map_or(ExitCode::FAILURE, cli::Exited::code)
         }
     }
 }

@@ -4,16 +4,44 @@
 # The locks are made for Python 3.11.
 PYTHON=${PYTHON:-$(command -v python3.11 || echo python3)}
 
-# install_package PACKAGE: install a Debian package, with sudo unless run as root.
+# The tests run their own daemons. With these ahead of Debian's helpers, a package starts and enables none.
+write_service_stubs() {
+  local helper
+  for helper in deb-systemd-invoke invoke-rc.d update-rc.d; do ln -s /bin/true "$1/$helper"; done
+  cat >"$1/deb-systemd-helper" <<'END'
+#!/bin/sh
+case " $* " in *" was-enabled "* | *" enable "*) exit 1 ;; esac
+exec /usr/bin/deb-systemd-helper "$@"
+END
+  chmod +x "$1/deb-systemd-helper"
+}
+
+# install_package PACKAGE...: install Debian packages, with sudo unless run as root.
 install_package() {
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=900) stubs
   [[ $EUID -eq 0 ]] || apt=(sudo "${apt[@]}")
-  echo "installing $1" >&2
+  echo "installing $*" >&2
+  stubs=$(mktemp -d)
+  write_service_stubs "$stubs"
   if ! { command -v apt-get >/dev/null && "${apt[@]}" update &&
-    "${apt[@]}" install -y --no-install-recommends "$1" >/dev/null; }; then
-    echo "install what Debian and Ubuntu call $1, and try again" >&2
+    "${apt[@]}" -o "DPkg::Path=$stubs:/usr/sbin:/usr/bin:/sbin:/bin" \
+      install -y --no-install-recommends --no-remove "$@" >/dev/null; }; then
+    echo "install what Debian and Ubuntu call $*, and try again" >&2
+    rm -r "$stubs"
     exit 1
   fi
+  rm -r "$stubs"
+}
+
+# ensure_files FILE=PACKAGE...: install, in one go, the packages whose file is missing. A bare name is a program.
+ensure_files() {
+  local pair missing=()
+  for pair; do
+    if ! [[ $pair == /* && -e ${pair%=*} ]] && ! PATH=$PATH:/usr/sbin:/sbin command -v "${pair%=*}" >/dev/null; then
+      missing+=("${pair#*=}")
+    fi
+  done
+  ((${#missing[@]} == 0)) || install_package "${missing[@]}"
 }
 
 # ensure_program PROGRAM PACKAGE
@@ -21,7 +49,7 @@ ensure_program() {
   command -v "$1" >/dev/null || install_package "$2"
 }
 
-# ensure_locked_venv FOLDER LOCK: make FOLDER a venv that holds exactly the full lock LOCK.
+# ensure_locked_venv FOLDER LOCK [INTERPRETER]: make FOLDER a venv that holds exactly the full lock LOCK.
 ensure_locked_venv() {
   local venv=$1 lock=$2 uv=${XDG_CACHE_HOME:-$HOME/.cache}/anser-dev/uv
   cmp -s "$lock" "$venv/installed.txt" && return
@@ -30,7 +58,7 @@ ensure_locked_venv() {
     "$PYTHON" -m venv "$uv"
     "$uv/bin/pip" install -q --disable-pip-version-check uv==0.13.15
   fi
-  "$uv/bin/uv" venv -q --clear -p "$uv/bin/python" "$venv"
+  "$uv/bin/uv" venv -q --clear -p "${3:-$uv/bin/python}" "$venv"
   "$uv/bin/uv" pip install -q --no-deps --compile-bytecode -p "$venv" -r "$lock"
   cp "$lock" "$venv/installed.txt"
 }

@@ -1,59 +1,154 @@
 //! Starting and stopping what tenants run, wherever it runs.
 //!
-//! Callers say what they want as a [`Workload`], and a [`Driver`] makes it so on one kind of machine.
+//! ```text
+//! submit -> the table of workloads <- reconciler -> driver -> keeper -> the tenant's command
+//!                                     | placement: who runs next, and where
+//!                                     | life: what each workload's state becomes
+//! ```
+//!
+//! The API records only what is wanted. The reconciler compares that with what the [`Driver`] reports, so a
+//! crash at any step is repaired by the next pass.
 
-mod gpus;
+mod archives;
+mod driver;
+mod entity;
+mod environments;
+mod logs;
+mod migration;
+mod pace;
+pub mod placement;
+mod reconciler;
 mod resources;
+mod secrets;
+mod spec;
+#[cfg(test)]
+mod tests;
+mod volumes;
+mod workers;
+mod workloads;
+mod workspaces;
 
-use anser_base::{ClaimId, Name, Result, TenantId, WorkloadId};
-pub use gpus::{Gpu, GpuPool};
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use anser_base::{
+    Blobs, Clock, Code, Database, Name, Result, RunId, TenantId, Time, WorkloadId,
+    secret::{MasterKey, Sealer},
+};
+use anser_billing::Billing;
+pub use anser_keeper::{Exit, client::Channel, pod::MODELS as REMOTE_MODELS};
+use anser_tenants::Tenants;
+pub use driver::{Disk, Driver, Finish, Gpu, Hardware, Image, Machine, Phase, Run, Worker, Workers, keeper_error};
+pub use environments::{Environment, NewEnvironment, Readiness};
+pub use pace::Pace;
+use parking_lot::Mutex;
+pub use reconciler::life::{Cause, State};
 pub use resources::Resources;
-use tokio::io::{AsyncRead, AsyncWrite};
+use sea_orm_migration::MigratorTrait;
+pub use secrets::Secret;
+pub use spec::{Mount, Setup};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+pub use volumes::Volume;
+pub use workloads::{Kind, NewJob, Workload};
+pub use workspaces::Service;
 
-#[derive(Debug)]
-pub struct Workload {
-    pub id: WorkloadId,
-    pub tenant: TenantId,
-    pub program: Program,
-    pub resources: Resources,
-    /// Workloads with one claim use one share of a GPU together.
-    pub claim: ClaimId,
+/// Logs that are being read, tunnels, and connections to JupyterLab.
+const STREAMS_PER_TENANT: usize = 256;
+/// Uploads of folders, and transfers of volumes.
+const TRANSFERS_PER_TENANT: usize = 16;
+
+#[derive(Debug, Clone)]
+pub struct Settings {
+    pub default_image: Option<String>,
+    pub stop_grace: Duration,
+    pub log_bytes: u64,
+    /// Those whose devices different tenants may share.
+    pub trusted_gpu_types: Vec<Name>,
+    /// The smallest fraction on offer. Even a tiny one keeps other tenants off a device.
+    pub min_gpu_millis: u32,
 }
 
-#[derive(Debug)]
-pub enum Program {
-    /// Anser's model worker. The driver passes `config` on without reading it.
-    Worker { config: String },
+/// The floors that the provisioner stands on.
+pub struct Services {
+    pub database: Database,
+    pub clock: Clock,
+    pub blobs: Blobs,
+    pub tenants: Arc<Tenants>,
+    pub billing: Arc<Billing>,
+    pub driver: Arc<dyn Driver>,
 }
 
-/// A private, two-way connection to a workload. A worker ends when it closes.
-pub struct Channel {
-    pub reader: Box<dyn AsyncRead + Send + Unpin>,
-    pub writer: Box<dyn AsyncWrite + Send + Unpin>,
+pub struct Provisioner {
+    database: Database,
+    clock: Clock,
+    blobs: Blobs,
+    tenants: Arc<Tenants>,
+    billing: Arc<Billing>,
+    driver: Arc<dyn Driver>,
+    settings: Settings,
+    sealer: Sealer,
+    /// Wakes the reconciler.
+    wanted: Notify,
+    holders: Mutex<workers::Holders>,
+    /// Runs that only move a volume's files, and have no row.
+    errands: Mutex<std::collections::HashSet<RunId>>,
+    /// What each queued or starting workload waits for. It changes too often to store.
+    waits: Mutex<HashMap<WorkloadId, String>>,
+    active_at: Mutex<HashMap<WorkloadId, Time>>,
+    followers: logs::Followers,
+    allowances: Mutex<HashMap<(TenantId, usize), Arc<Semaphore>>>,
+    /// Held while a shared environment is copied for a tenant.
+    copying: tokio::sync::Mutex<()>,
 }
 
-/// How a workload ended.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Exit {
-    /// Such as "exit status: 1" or "signal: 11 (SIGSEGV)".
-    pub status: String,
-    /// The end of what it wrote to standard error. A tenant's model may have written it.
-    pub last_output: String,
-}
+impl Provisioner {
+    /// Nothing starts or is billed until [`Self::reconcile`] runs.
+    pub async fn open(services: Services, settings: Settings, master_key: &MasterKey) -> Result<Arc<Self>> {
+        let Services { database, clock, blobs, tenants, billing, driver } = services;
+        migration::Migrator::up(database.write_directly(), None).await?;
+        let (wanted, holders, errands, waits, active_at, followers, allowances, copying) = Default::default();
+        let sealer = Sealer::new(master_key, "tenants' secrets")?;
+        let provisioner = Self {
+            database,
+            clock,
+            blobs,
+            tenants,
+            billing,
+            driver,
+            settings,
+            sealer,
+            wanted,
+            holders,
+            errands,
+            waits,
+            active_at,
+            followers,
+            allowances,
+            copying,
+        };
+        // Before any model worker is placed.
+        provisioner.restore_holders().await?;
+        Ok(Arc::new(provisioner))
+    }
 
-/// What a driver's workloads run on.
-#[derive(Debug, Clone, Default)]
-pub struct Hardware {
-    pub processor: String,
-    pub gpu_types: Vec<Name>,
-}
+    pub fn machines(&self) -> Vec<Machine> {
+        self.driver.machines()
+    }
 
-#[async_trait::async_trait]
-pub trait Driver: Send + Sync {
-    fn hardware(&self) -> &Hardware;
+    /// A place for one long connection.
+    pub fn stream_permit(&self, tenant: TenantId) -> Result<OwnedSemaphorePermit> {
+        self.permit(tenant, STREAMS_PER_TENANT, "logs, tunnels and connections open")
+    }
 
-    async fn start(&self, workload: Workload) -> Result<Channel>;
+    fn transfer_permit(&self, tenant: TenantId) -> Result<OwnedSemaphorePermit> {
+        self.permit(tenant, TRANSFERS_PER_TENANT, "transfers of files under way")
+    }
 
-    /// Ends a workload if it still runs, and forgets it. `None` if the driver does not know it.
-    async fn stop(&self, id: WorkloadId) -> Option<Exit>;
+    fn permit(&self, tenant: TenantId, most: usize, what: &str) -> Result<OwnedSemaphorePermit> {
+        let places =
+            Arc::clone(self.allowances.lock().entry((tenant, most)).or_insert_with(|| Semaphore::new(most).into()));
+        let full = |_| {
+            Code::RateLimited.because(format!("a tenant can have {most} {what}")).retry_after(Duration::from_secs(1))
+        };
+        places.try_acquire_owned().map_err(full)
+    }
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use crate::Hardware;
 
 /// What a workload asks for. Zero is nothing asked.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Resources {
     /// Thousandths of a core.
@@ -36,5 +36,19 @@ impl Resources {
                 Err(Code::InvalidRequest.because(format!("this server has no GPU of that type; it offers {types}")))
             }
         }
+    }
+}
+
+impl std::fmt::Display for Resources {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(
+            f,
+            "{} CPU and {} of memory",
+            f64::from(self.cpu_millis) / 1000.0,
+            bytesize::ByteSize(self.memory_bytes)
+        )?;
+        self.gpu_type
+            .iter()
+            .try_for_each(|kind| write!(f, " with {} GPU of the type {kind}", f64::from(self.gpu_millis) / 1000.0))
     }
 }

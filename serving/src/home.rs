@@ -1,6 +1,9 @@
 //! Which worker an endpoint's first replica lives in, and how that worker is set up.
 
-use std::sync::{Arc, atomic::Ordering::SeqCst};
+use std::{
+    path::Path,
+    sync::{Arc, atomic::Ordering::SeqCst},
+};
 
 use anser_base::{ClaimId, Code, Name, Result, SourceId, TenantId};
 use anser_provisioner::Resources;
@@ -25,6 +28,7 @@ const MAX_OWN_HOMES: usize = 32;
 /// What an endpoint gets of a resource that it does not name, if it names another.
 const DEFAULT_CPU_MILLIS: u32 = 1000;
 const DEFAULT_MEMORY_BYTES: u64 = 2 << 30;
+const ENGINES_IN_IMAGE: &str = "/usr/lib/anser";
 const MIN_MEMORY_BYTES: u64 = 128 << 20;
 
 /// The tenant's shared worker, or for an endpoint with resources one that a revision has to itself.
@@ -54,7 +58,7 @@ impl Serving {
             return Err(Code::QuotaExceeded
                 .because(format!("a tenant can have {MAX_OWN_HOMES} endpoints that ask for resources")));
         }
-        wanted.on(self.driver.hardware())
+        wanted.on(&self.driver.hardware())
     }
 
     pub(crate) fn shared_home(&self, tenant: TenantId) -> Home {
@@ -106,18 +110,26 @@ impl Serving {
             (engine_threads, memory_bytes) = (resources.cpu_millis.div_ceil(1000) as usize, resources.memory_bytes);
         }
         let gpu_library = settings.gpu_library.as_ref().filter(|_| resources.gpu_millis > 0);
-        let config = WorkerConfig {
+        let models = self.blobs.local_folder(&upload::tenant_prefix(tenant));
+        let mut config = WorkerConfig {
             library: gpu_library.unwrap_or(&settings.library).clone(),
             xgboost: settings.xgboost.clone(),
             openvino: settings.openvino.clone(),
-            models: self.blobs.local_folder(&upload::tenant_prefix(tenant)),
+            models: models.clone(),
+            asks_for_models: false,
             memory_bytes,
             reply_bytes: settings.reply_bytes,
             lanes: RUN_LANES + 1,
             engine_threads,
             require_landlock: settings.require_landlock,
         };
-        Launcher { driver: Arc::clone(&self.driver), tenant, config, resources, claim, payer: None }
+        if self.driver.hardware().is_remote {
+            let (engines, folder) = (Path::new(ENGINES_IN_IMAGE), if resources.gpu_millis > 0 { "gpu" } else { "" });
+            config.library = engines.join(folder).join("libonnxruntime.so");
+            (config.xgboost, config.openvino) = (engines.join("xgboost"), engines.join("openvino"));
+            (config.models, config.asks_for_models) = (anser_provisioner::REMOTE_MODELS.into(), true);
+        }
+        Launcher { driver: Arc::clone(&self.driver), tenant, config, models, resources, claim, payer: None }
     }
 }
 

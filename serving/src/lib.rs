@@ -41,8 +41,8 @@ use std::{
 
 use anser_base::{Blobs, Clock, Database, Result, TenantId};
 use anser_billing::Billing;
-use anser_provisioner::Driver;
 pub use anser_provisioner::Resources;
+use anser_provisioner::Workers;
 use anser_tenants::Tenants;
 use foldhash::HashMap;
 use parking_lot::RwLock;
@@ -87,7 +87,7 @@ pub struct Services {
     pub blobs: Blobs,
     pub tenants: Arc<Tenants>,
     pub billing: Arc<Billing>,
-    pub driver: Arc<dyn Driver>,
+    pub driver: Arc<dyn Workers>,
 }
 
 pub struct Serving {
@@ -96,7 +96,7 @@ pub struct Serving {
     blobs: Blobs,
     tenants: Arc<Tenants>,
     billing: Arc<Billing>,
-    driver: Arc<dyn Driver>,
+    driver: Arc<dyn Workers>,
     timesheet: Arc<Timesheet>,
     settings: Settings,
     pools: RwLock<HashMap<TenantId, Arc<Pool>>>,

@@ -2,8 +2,8 @@
 
 use std::{future::poll_fn, io, pin::Pin, sync::Arc, task::Poll, time::Duration};
 
-use anser_base::{ClaimId, Code, Error, Result, SourceId, TenantId, WorkloadId};
-use anser_provisioner::{Channel, Driver, Exit, Program, Resources, Workload};
+use anser_base::{ClaimId, Code, Error, Result, RunId, SourceId, TenantId};
+use anser_provisioner::{Channel, Exit, Resources, Worker, Workers};
 use anser_tensor::frame::{self, FrameId, GREETING, HEADER_BYTES, Header, Reply, Report, WorkerConfig};
 use bytes::{Buf, BytesMut};
 use tokio::{io::AsyncWrite, runtime::Handle, task::JoinHandle};
@@ -18,9 +18,11 @@ const KEPT_BUFFER_BYTES: usize = 1 << 20;
 /// What it takes to start a worker for one tenant.
 #[derive(Clone)]
 pub(crate) struct Launcher {
-    pub driver: Arc<dyn Driver>,
+    pub driver: Arc<dyn Workers>,
     pub tenant: TenantId,
     pub config: WorkerConfig,
+    /// The tenant's folder on this machine.
+    pub models: std::path::PathBuf,
     /// Empty for the workers that the tenant's endpoints share.
     pub resources: Resources,
     pub claim: ClaimId,
@@ -29,8 +31,8 @@ pub(crate) struct Launcher {
 }
 
 pub(crate) struct Link {
-    id: WorkloadId,
-    driver: Arc<dyn Driver>,
+    id: RunId,
+    driver: Arc<dyn Workers>,
     channel: Channel,
     /// Frames to send. [`Self::receive`] sends them while it waits.
     pub outbox: Vec<u8>,
@@ -49,10 +51,9 @@ impl Launcher {
     /// Returns once the worker has confined itself and started its engine.
     pub async fn start(&self) -> Result<Link> {
         self.check_funds()?;
-        let (id, config) = (WorkloadId::generate(), serde_json::to_string(&self.config).map_err(Error::internal)?);
-        let (program, resources) = (Program::Worker { config }, self.resources.clone());
-        let channel =
-            self.driver.start(Workload { id, tenant: self.tenant, program, resources, claim: self.claim }).await?;
+        let (id, config) = (RunId::generate(), serde_json::to_string(&self.config).map_err(Error::internal)?);
+        let (&Self { tenant, claim, .. }, resources, models) = (self, self.resources.clone(), self.models.clone());
+        let channel = self.driver.start(Worker { id, tenant, config, models, resources, claim }).await?;
         let mut link = Link {
             id,
             driver: Arc::clone(&self.driver),

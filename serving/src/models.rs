@@ -151,7 +151,7 @@ impl Serving {
                 .expr(Expr::col(version::Column::SizeBytes).sum().cast_as("bigint"));
             Ok(sum.into_tuple::<Option<i64>>().one(transaction).await?.flatten().unwrap_or(0).cast_unsigned())
         };
-        let _ = self.billing.set_stored(tenant, stored).await;
+        let _ = self.billing.set_stored(tenant, anser_billing::Stored::Models, stored).await;
     }
 
     pub(crate) async fn meter_all_storage(&self) -> Result<()> {

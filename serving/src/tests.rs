@@ -2,8 +2,8 @@
 
 use std::sync::Arc;
 
-use anser_base::{Code, Name, PageRequest, WorkloadId, testing::Store};
-use anser_provisioner::{Channel, Exit, Hardware, Workload};
+use anser_base::{Code, Name, PageRequest, RunId, testing::Store};
+use anser_provisioner::{Channel, Exit, Hardware, Worker};
 use anser_tenants::{Limits, Member, Operator};
 use anser_tensor::{
     Signature,
@@ -23,19 +23,19 @@ anser_base::store_tests!(
 struct ScriptedDriver(Hardware);
 
 #[async_trait::async_trait]
-impl Driver for ScriptedDriver {
-    fn hardware(&self) -> &Hardware {
-        &self.0
+impl Workers for ScriptedDriver {
+    fn hardware(&self) -> Hardware {
+        self.0.clone()
     }
 
-    async fn start(&self, _: Workload) -> Result<Channel> {
+    async fn start(&self, _: Worker) -> Result<Channel> {
         let (ours, theirs) = tokio::io::duplex(4096);
         tokio::spawn(scripted_worker(theirs));
         let (reader, writer) = tokio::io::split(ours);
         Ok(Channel { reader: Box::new(reader), writer: Box::new(writer) })
     }
 
-    async fn stop(&self, _: WorkloadId) -> Option<Exit> {
+    async fn stop(&self, _: RunId) -> Option<Exit> {
         Some(Exit { status: "signal: 11".into(), last_output: String::new() })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use anser_base::{ClaimId, Clock, Result, SourceId, TenantId, WorkloadId};
+use anser_base::{ClaimId, Clock, Result, RunId, SourceId, TenantId};
 use anser_billing::{Billing, Holding};
 use parking_lot::Mutex;
 
@@ -12,7 +12,7 @@ pub(crate) struct Timesheet {
     billing: Arc<Billing>,
     clock: Clock,
     /// Oldest first.
-    shifts: Mutex<BTreeMap<(ClaimId, WorkloadId), Shift>>,
+    shifts: Mutex<BTreeMap<(ClaimId, RunId), Shift>>,
 }
 
 struct Shift {
@@ -23,7 +23,7 @@ struct Shift {
 }
 
 /// A worker's entry. Dropping it ends the billing.
-pub(crate) struct OnDuty(Arc<Timesheet>, (ClaimId, WorkloadId));
+pub(crate) struct OnDuty(Arc<Timesheet>, (ClaimId, RunId));
 
 impl Timesheet {
     pub fn new(billing: Arc<Billing>, clock: Clock) -> Arc<Self> {
@@ -34,9 +34,9 @@ impl Timesheet {
         self.billing.check_funds(tenant)
     }
 
-    pub fn clock_in(self: &Arc<Self>, worker: WorkloadId, launcher: &Launcher, source: SourceId) -> OnDuty {
+    pub fn clock_in(self: &Arc<Self>, worker: RunId, launcher: &Launcher, source: SourceId) -> OnDuty {
         let crate::Resources { cpu_millis, memory_bytes, gpu_millis, gpu_type } = launcher.resources.clone();
-        let holding = Holding { cpu_millis, memory_bytes, gpu_millis, gpu_type };
+        let holding = Holding { cpu_millis, memory_bytes, gpu_millis, gpu_type, is_preemptible: false };
         let (mut shifts, key) = (self.shifts.lock(), (launcher.claim, worker));
         let billed_until = self.bill(&mut shifts, Some(launcher.claim));
         shifts.insert(key, Shift { tenant: launcher.tenant, source, holding, billed_until });
@@ -49,7 +49,7 @@ impl Timesheet {
     }
 
     /// Returns the second up to which it has billed.
-    fn bill(&self, shifts: &mut BTreeMap<(ClaimId, WorkloadId), Shift>, only: Option<ClaimId>) -> i64 {
+    fn bill(&self, shifts: &mut BTreeMap<(ClaimId, RunId), Shift>, only: Option<ClaimId>) -> i64 {
         let (now, mut last_claim) = (self.clock.now().timestamp(), None);
         for (&(claim, _), shift) in shifts.iter_mut().filter(|((claim, _), _)| only.is_none_or(|only| only == *claim)) {
             // Workers with one claim share a GPU, which only the oldest pays for.

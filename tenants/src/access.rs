@@ -12,10 +12,12 @@ use strum::{Display, EnumString, VariantArray};
 pub enum Permission {
     /// Call endpoints, and read their protocol metadata.
     Infer,
-    /// See models and endpoints.
+    /// See models, endpoints, workloads and their logs.
     Read,
     /// Upload, deploy and delete.
     Deploy,
+    /// Run and enter jobs and workspaces, and manage their volumes, secrets and environments.
+    Run,
     /// See and pay the bill, and set caps and alerts.
     Billing,
     /// List, create and revoke keys.
@@ -38,7 +40,7 @@ impl Role {
     pub fn permissions(self) -> &'static [Permission] {
         match self {
             Self::Owner => Permission::VARIANTS,
-            Self::Developer => &[Permission::Infer, Permission::Read, Permission::Deploy],
+            Self::Developer => &[Permission::Infer, Permission::Read, Permission::Deploy, Permission::Run],
             Self::Viewer => &[Permission::Read],
             Self::Billing => &[Permission::Billing],
         }
@@ -62,7 +64,7 @@ impl FromStr for Scope {
             (Ok(permission), None) => Ok(Self { permission, endpoint: None }),
             (Ok(permission @ Permission::Infer), Some(name)) => Ok(Self { permission, endpoint: Some(name.parse()?) }),
             _ => Err(Code::InvalidRequest.because(format!(
-                "'{text:.140}' is not a scope: use infer, infer:ENDPOINT, read, deploy, billing, keys or audit"
+                "'{text:.140}' is not a scope: use infer, infer:ENDPOINT, read, deploy, run, billing, keys or audit"
             ))),
         }
     }

@@ -25,6 +25,7 @@ use anser_base::{Clock, Database, Result, secret::MasterKey};
 use sea_orm_migration::MigratorTrait;
 
 pub use access::{Permission, Role, Scope};
+pub use audit::Actor;
 pub use caller::{Caller, Member, Operator};
 pub use directory::Change;
 pub use keys::{ApiKey, NewKey};

@@ -18,6 +18,14 @@ pub struct Limits {
     pub keys: u32,
     pub model_versions: u32,
     pub storage_bytes: u64,
+    /// What its jobs and workspaces may hold at once. The last counts its endpoints' GPUs too.
+    pub cpu_millis: Option<u64>,
+    pub memory_bytes: Option<u64>,
+    pub gpu_millis: Option<u64>,
+    /// Those that have not ended.
+    pub workloads: u32,
+    /// For volumes, and for what jobs take in and give out.
+    pub disk_bytes: u64,
 }
 
 impl Default for Limits {
@@ -29,6 +37,11 @@ impl Default for Limits {
             keys: 1000,
             model_versions: 10_000,
             storage_bytes: 100 << 30,
+            cpu_millis: None,
+            memory_bytes: None,
+            gpu_millis: None,
+            workloads: 10_000,
+            disk_bytes: 1 << 40,
         }
     }
 }
@@ -46,6 +59,11 @@ impl Limits {
             keys: pick(self.keys, from.keys, to.keys),
             model_versions: pick(self.model_versions, from.model_versions, to.model_versions),
             storage_bytes: pick(self.storage_bytes, from.storage_bytes, to.storage_bytes),
+            cpu_millis: pick(self.cpu_millis, from.cpu_millis, to.cpu_millis),
+            memory_bytes: pick(self.memory_bytes, from.memory_bytes, to.memory_bytes),
+            gpu_millis: pick(self.gpu_millis, from.gpu_millis, to.gpu_millis),
+            workloads: pick(self.workloads, from.workloads, to.workloads),
+            disk_bytes: pick(self.disk_bytes, from.disk_bytes, to.disk_bytes),
         }
     }
 }

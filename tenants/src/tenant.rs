@@ -95,6 +95,10 @@ impl Tenants {
         self.live(id).map(|tenant| tenant.name.clone())
     }
 
+    pub fn limits_of(&self, id: TenantId) -> Result<Limits> {
+        self.live(id).map(|tenant| tenant.standing.read().limits)
+    }
+
     pub fn check_not_suspended(&self, id: TenantId) -> Result<()> {
         self.live(id)?.standing.read().check()
     }

@@ -11,10 +11,14 @@ os.environ |= {"no_grpc_proxy": "127.0.0.1", "GRPC_ENABLE_FORK_SUPPORT": "0"}
 
 pytest.register_assert_rewrite(
     "support.api",
+    "support.archives",
     "support.cli",
+    "support.drivers",
     "support.encoders",
+    "support.registry",
     "support.rpc",
     "support.server",
     "support.tenant",
     "support.tensors",
+    "support.workloads",
 )

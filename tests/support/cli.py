@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+from contextlib import contextmanager
 
 from support.waiting import PATIENCE
 
@@ -38,6 +39,17 @@ class Cli:
             text=True,
             timeout=PATIENCE,
         )
+
+    @contextmanager
+    def started(self, *arguments):
+        """Run the command in the background, with its output and its errors in one pipe."""
+        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+        command = [self.executable, *map(str, arguments)]
+        with subprocess.Popen(command, env=self.environment, cwd=self.folder, text=True, **pipes) as process:
+            try:
+                yield process
+            finally:
+                process.kill()
 
     def ok(self, *arguments, stdin=""):
         """Check that the command succeeds, and return its standard output."""

@@ -17,9 +17,21 @@ def _stat(folder):
     return _read(f"{folder}/stat").rpartition(")")[2].split()
 
 
+def pids():
+    return [int(name) for name in os.listdir("/proc") if name.isdigit()]
+
+
 def children(parent):
-    pids = (int(name) for name in os.listdir("/proc") if name.isdigit())
-    return {pid for pid in pids if _stat(f"/proc/{pid}")[1:2] == [str(parent)]}
+    return {pid for pid in pids() if _stat(f"/proc/{pid}")[1:2] == [str(parent)]}
+
+
+def descendants(parent):
+    return [pid for child in children(parent) for pid in [child, *descendants(child)]]
+
+
+def mounts_and_loop_files():
+    loops = [_read(path) for path in Path("/sys/block").glob("loop*/loop/backing_file")]
+    return _read("/proc/mounts").splitlines() + loops
 
 
 def command_line(pid):

@@ -8,11 +8,12 @@ use std::{
 use ipnet::IpNet;
 use reqwest::Url;
 
-const MAX_URL_BYTES: usize = 2000;
+/// A registry's signed links are long.
+const MAX_URL_BYTES: usize = 4000;
 
 /// IANA's special-purpose ranges, all of IPv6 outside 2000::/3, and the public address of Azure's host agent.
 #[rustfmt::skip]
-static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| [
+pub static NOT_PUBLIC: LazyLock<Vec<IpNet>> = LazyLock::new(|| [
     "0.0.0.0/8", "10.0.0.0/8", "100.64.0.0/10", "127.0.0.0/8", "168.63.129.16/32", "169.254.0.0/16", "172.16.0.0/12",
     "192.0.0.0/24", "192.0.2.0/24", "192.88.99.0/24", "192.168.0.0/16", "198.18.0.0/15", "198.51.100.0/24",
     "203.0.113.0/24", "224.0.0.0/3",
@@ -36,6 +37,13 @@ pub enum Refusal {
 pub struct Policy {
     /// Ranges that may be dialled though they are not public.
     pub allowed: Vec<IpNet>,
+}
+
+/// Where workloads may connect to. Their drivers turn it into a firewall.
+#[derive(Debug, Clone, Default)]
+pub struct Reach {
+    pub public: bool,
+    pub ranges: Vec<IpNet>,
 }
 
 impl Policy {

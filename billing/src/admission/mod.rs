@@ -48,6 +48,11 @@ fn slice(free: Money, needed: Money) -> Money {
     free.divided_by(4).max(needed).min(free).max(Money::ZERO)
 }
 
+pub(crate) fn check_time(terms: &crate::pricing::Terms, budget: Option<Budget>) -> Result<()> {
+    let spent = budget.filter(|budget| budget.left <= Money::ZERO && terms.current().tariff.prices_time());
+    spent.map_or(Ok(()), |budget| Err(budget.limit.refusal()))
+}
+
 impl Billing {
     /// Sets aside the price of one request. It waits only if there is no lease to spend.
     ///
@@ -99,9 +104,7 @@ impl Billing {
         self.tenants.check_not_suspended(tenant)?;
         let wallet = self.wallet(tenant)?;
         let purse = wallet.purse.lock();
-        let is_priced = purse.terms.current().tariff.prices_time();
-        let spent = purse.lease.budget.filter(|budget| is_priced && budget.left <= Money::ZERO);
-        spent.map_or(Ok(()), |budget| Err(budget.limit.refusal()))
+        check_time(&purse.terms, purse.lease.budget)
     }
 
     /// A tenant that another gateway has only just created has nobody to wait behind.
@@ -137,7 +140,7 @@ impl Billing {
     }
 
     /// The tighter of the tenant's credit and its cap.
-    fn budget(&self, book: &Book) -> Option<Budget> {
+    pub(crate) fn budget(&self, book: &Book) -> Option<Budget> {
         let credit = (book.terms.current().tariff.payment == Payment::Prepaid).then(|| Budget {
             limit: Limit::Credit,
             left: book.balance() - self.held_elsewhere(book, None),

@@ -150,5 +150,6 @@ fn subject(item: Item, term: &Term) -> String {
         (Some(tier), Some(_)) => format!(", tier {}", tier + 1),
         (Some(_), None) => String::new(),
     };
-    format!("{name}{}{band}", product.gpu_type().map(|kind| format!(" on {kind}")).unwrap_or_default())
+    let preemptible = if product.is_preemptible { ", preemptible" } else { "" };
+    format!("{name}{}{preemptible}{band}", product.gpu_type().map(|kind| format!(" on {kind}")).unwrap_or_default())
 }

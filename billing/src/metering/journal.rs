@@ -56,8 +56,9 @@ impl Record {
         let (minute, term, steps) = (fields.get_i64_le(), fields.get_i32_le(), fields.get_u64_le());
         let held = Money::from_trillionths(fields.get_i128_le());
         let (meter, is_on_key) = (Meter::from_repr(fields.get_u8())?, fields.get_u8() == 1);
-        let product =
-            Product { meter, gpu_type: GpuType::from(str::from_utf8(fields).ok()?.trim_end_matches('\0')).ok()? };
+        let gpu_type = GpuType::from(str::from_utf8(fields).ok()?.trim_end_matches('\0')).ok()?;
+        // Preemptible time is a job's, which is billed without the journal.
+        let product = Product { gpu_type, ..meter.into() };
         Some(Self { usage: UsageKey { tenant, minute, product, source, key, term }, steps, held, is_on_key })
     }
 }

@@ -2,16 +2,18 @@
 
 pub(crate) mod journal;
 mod settle;
+mod time;
 
-use std::{collections::BTreeMap, ops::Range, sync::Arc};
+use std::collections::BTreeMap;
 
 use anser_base::{Code, Error, KeyId, Name, Result, SourceId, TenantId, Transaction};
 use sea_orm::FromJsonQueryResult;
 use serde::{Deserialize, Serialize};
 pub use settle::SETTLE_INTERVAL;
+pub use time::{Holding, Stint};
 
 use self::journal::Record;
-use crate::{Billing, Charge, Meter, Product, book::upsert, entity::source, pricing::MINUTE};
+use crate::{Billing, Charge, Product, book::upsert, entity::source};
 
 const MAX_LABELS: usize = 16;
 const MAX_LABEL_CHARACTERS: usize = 128;
@@ -27,14 +29,16 @@ pub(crate) struct UsageKey {
     pub term: i32,
 }
 
-/// What a workload has, and pays for by the second.
-#[derive(Debug, Clone, Default)]
-pub struct Holding {
-    pub cpu_millis: u32,
-    pub memory_bytes: u64,
-    pub gpu_millis: u32,
-    pub gpu_type: Option<Name>,
+/// Each floor reports its own part of what a tenant stores.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stored {
+    Models,
+    Workloads,
 }
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, FromJsonQueryResult)]
+pub struct StoredBytes(BTreeMap<Stored, u64>);
 
 /// A tenant's own words for an endpoint or a workload, by which its usage can be grouped.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, FromJsonQueryResult)]
@@ -66,38 +70,6 @@ impl Billing {
         Ok(())
     }
 
-    /// Bills `holding` for `seconds`, which count from 1970. Each second goes to its own minute and plan.
-    pub fn record_time(
-        &self,
-        tenant: TenantId,
-        source: SourceId,
-        holding: &Holding,
-        seconds: Range<i64>,
-    ) -> Result<()> {
-        let terms = Arc::clone(&self.wallet(tenant)?.purse.lock().terms);
-        let each_second = [
-            (Product::new(Meter::GpuHours, holding.gpu_type.as_ref().map(Name::as_str))?, holding.gpu_millis.into()),
-            (Meter::CpuHours.into(), holding.cpu_millis.into()),
-            (Meter::MemoryGibHours.into(), holding.memory_bytes.div_ceil(1 << 20)),
-        ];
-        let mut records = Vec::new();
-        for (term, time) in terms.cut(seconds, MINUTE) {
-            for (product, steps) in each_second.into_iter().filter(|&(_, steps)| steps > 0) {
-                let usage = UsageKey {
-                    tenant,
-                    minute: time.start / MINUTE,
-                    product,
-                    source,
-                    key: KeyId(uuid::Uuid::nil()),
-                    term,
-                };
-                let steps = steps * time.end.abs_diff(time.start);
-                records.push(Record { usage, steps, held: Default::default(), is_on_key: false });
-            }
-        }
-        self.append(&records)
-    }
-
     fn append(&self, records: &[Record]) -> Result<()> {
         if records.is_empty() {
             return Ok(());
@@ -109,10 +81,14 @@ impl Billing {
     pub async fn set_stored(
         &self,
         tenant: TenantId,
+        part: Stored,
         bytes: impl AsyncFnOnce(&Transaction) -> Result<u64>,
     ) -> Result<()> {
         self.with_book(tenant, async |transaction, book| {
-            let (mib, now) = (bytes(transaction).await?.div_ceil(1 << 20).cast_signed(), book.now.timestamp());
+            let bytes = bytes(transaction).await?;
+            book.stored_bytes.0.insert(part, bytes);
+            let (mib, now) =
+                (book.stored_bytes.0.values().sum::<u64>().div_ceil(1 << 20).cast_signed(), book.now.timestamp());
             if mib != book.stored_mib {
                 book.meter_storage(now);
                 (book.stored_mib, book.stored_until) = (mib, now.max(book.stored_until));

@@ -44,19 +44,22 @@ impl Meter {
 /// In lower case. Empty for none.
 pub type GpuType = ArrayString<32>;
 
-/// A meter, and for GPUs their type. It is written `tokens`, or `gpu_hours:h100`.
+/// A meter, and for GPUs their type. It is written `tokens`, `gpu_hours:h100` or `cpu_hours/preemptible`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, DeriveValueType)]
 #[serde(try_from = "String", into = "String")]
 #[sea_orm(value_type = "String")]
 pub struct Product {
     pub meter: Meter,
     pub gpu_type: GpuType,
+    pub is_preemptible: bool,
 }
+
+const PREEMPTIBLE: &str = "/preemptible";
 
 anser_base::usable_as_key!(Product);
 
 impl Product {
-    pub const REQUESTS: Self = Self { meter: Meter::Requests, gpu_type: GpuType::new_const() };
+    pub const REQUESTS: Self = Self { meter: Meter::Requests, gpu_type: GpuType::new_const(), is_preemptible: false };
 
     pub fn new(meter: Meter, gpu_type: Option<&str>) -> Result<Self> {
         let Some(gpu_type) = gpu_type else { return Ok(meter.into()) };
@@ -65,7 +68,7 @@ impl Product {
         }
         let too_long = |_| Code::InvalidRequest.because("a GPU's type has at most 32 characters");
         let name: Name = gpu_type.to_ascii_lowercase().parse()?;
-        Ok(Self { meter, gpu_type: GpuType::from(name.as_str()).map_err(too_long)? })
+        Ok(Self { gpu_type: GpuType::from(name.as_str()).map_err(too_long)?, ..meter.into() })
     }
 
     pub fn gpu_type(&self) -> Option<&str> {
@@ -75,7 +78,7 @@ impl Product {
 
 impl From<Meter> for Product {
     fn from(meter: Meter) -> Self {
-        Self { meter, gpu_type: GpuType::new() }
+        Self { meter, ..Self::REQUESTS }
     }
 }
 
@@ -83,15 +86,17 @@ impl FromStr for Product {
     type Err = Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        let (text, is_preemptible) = text.strip_suffix(PREEMPTIBLE).map_or((text, false), |text| (text, true));
         let (meter, gpu_type) = text.split_once(':').map_or((text, None), |(meter, kind)| (meter, Some(kind)));
-        Self::new(Meter::named(meter)?, gpu_type)
+        Ok(Self { is_preemptible, ..Self::new(Meter::named(meter)?, gpu_type)? })
     }
 }
 
 impl fmt::Display for Product {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.meter.fmt(f)?;
-        self.gpu_type().map_or(Ok(()), |kind| write!(f, ":{kind}"))
+        self.gpu_type().map_or(Ok(()), |kind| write!(f, ":{kind}"))?;
+        f.write_str(if self.is_preemptible { PREEMPTIBLE } else { "" })
     }
 }
 

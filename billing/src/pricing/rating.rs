@@ -99,7 +99,8 @@ pub fn rate(month: Month, terms: &Terms, tally: &Tally, elapsed: &Range<i64>) ->
                 let per_unit = product.meter.steps_per_unit(month);
                 for (tier, unit_price, steps) in split(price, start..start + steps, tally.total(shares_price), per_unit)
                 {
-                    add(Item::Usage { product, tier }, unit_price, steps, per_unit);
+                    let discount = if product.is_preemptible { tariff.preemptible_discount_percent } else { 0 };
+                    add(Item::Usage { product, tier }, unit_price.share((100 - discount).into(), 100), steps, per_unit);
                 }
             }
             *earlier.entry(product).or_default() += steps;

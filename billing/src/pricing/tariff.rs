@@ -31,6 +31,8 @@ pub struct Tariff {
     pub monthly_fee: Money,
     pub prices: Vec<Price>,
     pub qps: Option<Qps>,
+    /// Off the prices of a preemptible job's time.
+    pub preemptible_discount_percent: u8,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -75,7 +77,7 @@ pub enum Qps {
 impl Tariff {
     pub fn price_of(&self, product: Product) -> Option<&Price> {
         let exactly = |product: Product| self.prices.iter().find(|price| price.product == product);
-        exactly(product).or_else(|| exactly(product.meter.into()))
+        exactly(Product { is_preemptible: false, ..product }).or_else(|| exactly(product.meter.into()))
     }
 
     /// Whether a running worker costs anything.
@@ -88,6 +90,9 @@ impl Tariff {
     pub fn check(&self) -> Result<()> {
         let refuse = |why: &str| Err(Code::InvalidRequest.because(why));
         check_amount("the monthly fee", self.monthly_fee, MAX_FEE)?;
+        if self.preemptible_discount_percent > 100 {
+            return refuse("the discount for preemptible jobs must be from 0 to 100 percent");
+        }
         if self.prices.len() > MAX_PRICES {
             return refuse(&format!("a plan has at most {MAX_PRICES} prices"));
         }

@@ -75,7 +75,8 @@ async fn storage_is_billed_by_the_second_of_each_calendar_month(store: Store) {
             Tariff { prices: vec![Price::flat(Meter::StorageGibMonths, money("31"))], ..Tariff::default() },
         )
         .await;
-    let store_gib = async |gib: u64| billing.set_stored(acme.tenant(), async |_| Ok(gib << 30)).await.unwrap();
+    let store_gib =
+        async |gib: u64| billing.set_stored(acme.tenant(), Stored::Models, async |_| Ok(gib << 30)).await.unwrap();
     books.go_to("2026-01-30T00:00:00Z");
     store_gib(2).await;
     books.go_to("2026-02-15T00:00:00Z");

@@ -57,6 +57,7 @@ fn tariffs() -> Vec<Tariff> {
         monthly_fee: money(fee),
         prices: common.iter().cloned().chain(requests).collect(),
         qps,
+        ..Tariff::default()
     };
     vec![
         tariff(Payment::Prepaid, "0", Some(flat("requests", "0.007000000001")), None),
@@ -288,7 +289,7 @@ impl<'a> World<'a> {
 
     async fn store(&mut self, tenant: usize) {
         let (now, mib, (member, history)) = (self.now(), self.rng.u64(0..900_000), &mut self.tenants[tenant]);
-        self.gateways[0].set_stored(member.tenant(), async |_| Ok(mib << 20)).await.unwrap();
+        self.gateways[0].set_stored(member.tenant(), Stored::Models, async |_| Ok(mib << 20)).await.unwrap();
         history
             .events
             .iter_mut()

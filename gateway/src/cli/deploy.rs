@@ -11,7 +11,7 @@ use super::{Output, endpoints, hub::Repository, model_files, output};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An ONNX or XGBoost file, a folder that holds one, or hf://OWNER/NAME[@REVISION]
+    /// An ONNX or XGBoost file, a folder that holds one, hf://OWNER/NAME[@REVISION], or a job's output: job://NAME[/PATH]
     path: PathBuf,
     /// The name of the endpoint and of its model [default: that of the file or folder]
     #[arg(long)]
@@ -106,11 +106,25 @@ impl Args {
         let repository = self.path.to_str().and_then(|path| path.strip_prefix("hf://"));
         let repository = repository.map(|address| Repository::new(address, self.hf_token)).transpose()?;
         let download = tempfile::tempdir()?;
-        let path = repository.as_ref().map_or(self.path, |repository| download.path().join(&repository.name));
+        let job = self.path.to_str().and_then(|path| path.strip_prefix("job://")).map(str::to_owned);
+        let mut path = repository.as_ref().map_or(self.path, |repository| download.path().join(&repository.name));
         // A server that refuses a large upload hangs up on it, which would hide a wrong key.
         client.whoami().await?;
         if let Some(repository) = repository {
             repository.download_into(&path).await?;
+        }
+        if let Some(address) = job {
+            let (job, within) = address.split_once('/').unwrap_or((&address, ""));
+            let folder = download.path().join(job.parse::<Name>()?.as_str());
+            super::workloads::unpack(client.job_output(job).await?, &folder).await?;
+            path = anser_keeper::files::within(&folder, within)?;
+            // It is the job that made any link there.
+            let is_inside = path
+                .canonicalize()
+                .ok()
+                .zip(folder.canonicalize().ok())
+                .is_some_and(|(path, folder)| path.starts_with(folder));
+            anyhow::ensure!(is_inside, "the output of {job} has no '{within}'");
         }
         let (files, bytes) = model_files::find(&path)?;
         let name = match self.name {
@@ -144,16 +158,16 @@ fn percent(text: &str) -> Result<u32> {
     text.trim_end_matches('%').parse().context("write a whole number from 1 to 100")
 }
 
-fn label(text: &str) -> Result<(String, String)> {
+pub fn label(text: &str) -> Result<(String, String)> {
     let (name, value) = text.split_once('=').context("write NAME=VALUE, such as team=search")?;
     Ok((name.trim().into(), value.trim().into()))
 }
 
-fn amount(text: &str) -> Result<f64> {
+pub fn amount(text: &str) -> Result<f64> {
     text.parse().ok().filter(|amount: &f64| amount.is_finite()).context("write a number, such as 2 or 0.25")
 }
 
-fn seconds(text: &str) -> Result<u32> {
+pub fn seconds(text: &str) -> Result<u32> {
     u32::try_from(humantime::parse_duration(text)?.as_secs()).context("it is too long")
 }
 

@@ -14,6 +14,7 @@ mod profile;
 mod serve;
 mod tenants;
 mod tune;
+mod workloads;
 
 use std::{
     fs::File,
@@ -25,6 +26,7 @@ use anser_client::Client;
 use anyhow::{Context, Result, ensure};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 pub use output::printable;
+pub use workloads::Exited;
 
 use self::output::Output;
 use crate::{
@@ -78,7 +80,17 @@ enum Command {
     Openapi,
     /// The server starts its workers with this
     #[command(hide = true)]
-    Worker { config: String, gpu: Option<PathBuf> },
+    Worker { config: String, gpu: Vec<PathBuf> },
+    /// And the keeper of each workload with this
+    #[command(hide = true, subcommand)]
+    Keep(Keep),
+}
+
+#[derive(Subcommand)]
+enum Keep {
+    Sandbox { folder: PathBuf },
+    Pod,
+    Wait,
 }
 
 #[derive(Subcommand)]
@@ -101,6 +113,8 @@ enum ClientCommand {
         #[command(subcommand)]
         command: Option<models::Command>,
     },
+    #[command(flatten)]
+    Workloads(workloads::Command),
     /// List, create or revoke API keys
     Keys {
         #[command(subcommand)]
@@ -155,11 +169,14 @@ enum ClientCommand {
 
 pub fn run() -> Result<()> {
     let Cli { json, command } = parse()?;
-    if let Command::Worker { config, gpu } = &command {
-        // Before any runtime, whose threads would escape the worker's confinement.
-        return Ok(anser_worker::serve(&serde_json::from_str(config)?, gpu.as_deref())?);
+    // These come before any runtime, whose threads would escape their confinement.
+    match command {
+        Command::Worker { config, gpu } => Ok(anser_worker::serve(&serde_json::from_str(&config)?, &gpu)?),
+        Command::Keep(Keep::Sandbox { folder }) => Ok(anser_sandbox::keeper::keep(&folder)?),
+        Command::Keep(Keep::Pod) => Ok(anser_keeper::pod::keep()?),
+        Command::Keep(Keep::Wait) => Ok(anser_keeper::pod::wait()?),
+        command => actix_web::rt::System::new().block_on(command.run(Output { json })),
     }
-    actix_web::rt::System::new().block_on(command.run(Output { json }))
 }
 
 /// The arguments name the settings file, and the file's values are their defaults. So they are read twice.
@@ -209,7 +226,7 @@ impl Command {
             Self::Client(command) => command.run(&profile::client()?, out).await,
             Self::OperatorKey(command) => command.run(out).await,
             Self::Openapi => output::write(&crate::http::openapi::Contract::new().json),
-            Self::Worker { .. } => unreachable!("a worker starts before the runtime does"),
+            Self::Worker { .. } | Self::Keep(_) => unreachable!("these start before the runtime does"),
         }
     }
 }
@@ -224,6 +241,7 @@ impl ClientCommand {
             Self::Endpoints { command } => command.unwrap_or(endpoints::Command::List).run(client, out).await,
             Self::Models { command } => command.unwrap_or(models::Command::List).run(client, out).await,
             Self::Keys { command } => command.unwrap_or(access::KeyCommand::List).run(client, out).await,
+            Self::Workloads(command) => command.run(client, out).await,
             Self::Token(args) => args.run(client, out).await,
             Self::Usage(args) => args.run(client, out).await,
             Self::Balance => out.show(&client.balance().await?, |it| format!("{} {}", it.amount, it.currency)),

@@ -87,6 +87,32 @@ pub struct LimitArgs {
     /// For all its models, such as 100GiB
     #[arg(long, value_name = "SIZE")]
     max_storage: Option<ByteSize>,
+    /// Cores that its jobs and workspaces may hold at once, or none
+    #[arg(long, value_name = "CORES", value_parser = limit::<f64>)]
+    max_cpu: Option<Limit<f64>>,
+    /// The same for memory
+    #[arg(long, value_name = "SIZE", value_parser = limit::<ByteSize>)]
+    max_memory: Option<Limit<ByteSize>>,
+    /// The same for GPUs, with those of its endpoints
+    #[arg(long, value_name = "GPUS", value_parser = limit::<f64>)]
+    max_gpu: Option<Limit<f64>>,
+    /// Jobs and workspaces that have not ended
+    #[arg(long, value_name = "N")]
+    max_workloads: Option<u32>,
+    /// For its volumes, home folders, environments, and jobs' folders and outputs
+    #[arg(long, value_name = "SIZE")]
+    max_disk: Option<ByteSize>,
+}
+
+#[derive(Clone, Copy)]
+struct Limit<T>(Option<T>);
+
+fn limit<T: std::str::FromStr<Err: ToString>>(text: &str) -> Result<Limit<T>, String> {
+    billing::or_none(text.into())
+        .map(|text| text.parse())
+        .transpose()
+        .map(Limit)
+        .map_err(|error: T::Err| error.to_string())
 }
 
 impl Terms {
@@ -111,6 +137,11 @@ impl LimitArgs {
             keys: self.max_keys,
             model_versions: self.max_model_versions,
             storage_bytes: self.max_storage.map(|size| size.as_u64()),
+            cpu: self.max_cpu.map(|limit| limit.0),
+            memory_bytes: self.max_memory.map(|limit| limit.0.map(|size| size.as_u64())),
+            gpu: self.max_gpu.map(|limit| limit.0),
+            workloads: self.max_workloads,
+            disk_bytes: self.max_disk.map(|size| size.as_u64()),
         }
     }
 }
@@ -192,5 +223,10 @@ fn describe(tenant: &Tenant) -> String {
         ("Keys", limits.keys.to_string()),
         ("Model versions", limits.model_versions.to_string()),
         ("Storage", output::size(limits.storage_bytes)),
+        ("Cores", limits.cpu.map_or_else(|| "no limit".into(), |cores| cores.to_string())),
+        ("Memory", limits.memory_bytes.map_or_else(|| "no limit".into(), output::size)),
+        ("GPUs", limits.gpu.map_or_else(|| "no limit".into(), |gpus| gpus.to_string())),
+        ("Workloads", limits.workloads.to_string()),
+        ("Disk", output::size(limits.disk_bytes)),
     ]))
 }

@@ -57,7 +57,7 @@ macro_rules! needs {
     )*};
 }
 
-needs!(Read => Read, Deploy => Deploy, SeeBill => Billing, ManageKeys => Keys, Audit => Audit);
+needs!(Read => Read, Deploy => Deploy, Run => Run, SeeBill => Billing, ManageKeys => Keys, Audit => Audit);
 
 impl FromRequest for Anyone {
     type Error = Problem;

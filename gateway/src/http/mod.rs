@@ -12,6 +12,7 @@ pub mod openapi;
 pub mod render;
 mod tf_serving;
 mod transfer;
+pub mod workspace_origin;
 
 use std::{io, net::TcpListener, sync::Arc, time::Duration};
 
@@ -75,6 +76,7 @@ fn routes(config: &mut ServiceConfig) {
     config.service(scope("/v2").configure(oip::routes));
     config.service(scope("/v1/models").configure(tf_serving::routes));
     config.service(scope("/openai/v1").configure(openai::routes));
+    config.map(workspace_origin::routes);
     config.service(scope("/api/v1").wrap(from_fn(api::gate)).configure(api::routes));
     config.service(healthz);
 }

@@ -70,6 +70,10 @@ impl DataDir {
         self.0.join("operator.key")
     }
 
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
     pub fn journal(&self) -> PathBuf {
         self.0.join("journal")
     }

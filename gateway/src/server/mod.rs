@@ -12,8 +12,8 @@ use std::{
 use actix_web::dev::ServerHandle;
 use anser_base::{Blobs, Clock};
 use anser_billing::{Billing, Lane, OUTBOX_INTERVAL, REVIEW_INTERVAL, SETTLE_INTERVAL};
-use anser_driver_local::LocalDriver;
 use anser_pdf::Typesetter;
+use anser_provisioner::Provisioner;
 use anser_serving::{SAMPLE_INTERVAL, Services, Serving};
 use anser_tenants::{Operator, REFRESH_INTERVAL, Tenants};
 use anyhow::{Context, Result};
@@ -29,7 +29,7 @@ use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::{
     grpc::GrpcServer,
-    http::{self, openapi::Contract},
+    http::{self, openapi::Contract, workspace_origin::Origins},
     settings::{DEFAULT_LISTEN, Settings},
 };
 
@@ -45,7 +45,9 @@ const MIN_TENANT_BYTES: usize = 64 << 20;
 pub struct App {
     pub tenants: Arc<Tenants>,
     pub billing: Arc<Billing>,
+    pub provisioner: Arc<Provisioner>,
     pub serving: Arc<Serving>,
+    pub origins: Origins,
     pub data_dir: DataDir,
     pub contract: Contract,
     pub max_request_bytes: usize,
@@ -82,6 +84,8 @@ impl StopSignals {
 /// Libraries log their warnings only, as below that some would print queries.
 pub fn start_logging(level: LevelFilter) {
     let filter = Targets::new().with_default(level.min(LevelFilter::WARN)).with_target("anser", level);
+    // It logs each failed call, even one that is expected to fail. The driver logs those that matter.
+    let filter = filter.with_target("kube_client", LevelFilter::OFF);
     let colour = std::io::IsTerminal::is_terminal(&std::io::stderr());
     let format = tracing_subscriber::fmt::layer().with_writer(std::io::stderr).with_ansi(colour).with_target(false);
     tracing_subscriber::registry().with(format).with(filter).init();
@@ -118,6 +122,10 @@ impl Server {
             app.serving.sample();
             app.serving.autoscale();
             Ok(())
+        }));
+        upkeep.spawn_local(Arc::clone(&app.provisioner).reconcile());
+        upkeep.spawn_local(every(Duration::from_mins(10), Arc::clone(&app), async |app| {
+            app.provisioner.forget_old_archives().await
         }));
         upkeep.spawn_local(every(REVIEW_INTERVAL, Arc::clone(&app), async |app| app.billing.review().await));
         upkeep.spawn_local(every(CLOSE_INTERVAL, Arc::clone(&app), async |app| {
@@ -172,8 +180,10 @@ fn grpc_listener(settings: &Settings, http: SocketAddr) -> Result<Option<TcpList
 
 async fn open(settings: &Settings, data_dir: DataDir, url: &str) -> Result<App> {
     let (courier, processor) = (settings.billing.courier()?, settings.billing.processor()?);
-    let (library, gpus) = (settings.engines.onnxruntime()?, settings.gpus()?);
-    let gpu_library = gpus.first().map(|_| settings.engines.onnxruntime_gpu()).transpose()?;
+    let driver = settings.workloads.driver(&data_dir, settings.billing.outbound_policy()).await?;
+    let (library, hardware) = (settings.engines.onnxruntime()?, driver.hardware());
+    let gpus_here = hardware.gpu_types.first().filter(|_| !hardware.is_remote);
+    let gpu_library = gpus_here.map(|_| settings.engines.onnxruntime_gpu()).transpose()?;
     let (database, tenants) = data_dir.open_tenants(settings.database_url.as_deref()).await?;
     let tenants = Arc::new(tenants);
     if !tenants.has_operator_key() {
@@ -190,15 +200,21 @@ async fn open(settings: &Settings, data_dir: DataDir, url: &str) -> Result<App> 
     let billing =
         Billing::open(services, settings.billing.rules(), &data_dir.master_key()?, &data_dir.journal()).await?;
 
-    let services = Services {
-        database,
-        clock: Clock::System,
-        blobs: Blobs::in_folder(&data_dir.blobs())?,
+    let (clock, blobs) = (Clock::System, Blobs::in_folder(&data_dir.blobs())?);
+    let services = anser_provisioner::Services {
+        database: database.clone(),
+        clock: clock.clone(),
+        blobs: blobs.clone(),
         tenants: Arc::clone(&tenants),
         billing: Arc::clone(&billing),
-        // This very program, even after an upgrade has replaced its file.
-        driver: Arc::new(LocalDriver::new("/proc/self/exe".into(), gpus)),
+        driver,
     };
+    let provisioner = Provisioner::open(services, settings.workloads.rules(), &data_dir.master_key()?).await?;
+
+    let driver = Arc::clone(&provisioner);
+    let services =
+        Services { database, clock, blobs, tenants: Arc::clone(&tenants), billing: Arc::clone(&billing), driver };
+    let public_url = settings.public_url.clone().unwrap_or_else(|| url.into());
     let max_request_bytes = settings.max_request_size as usize;
     let serving = anser_serving::Settings {
         library,
@@ -223,7 +239,9 @@ async fn open(settings: &Settings, data_dir: DataDir, url: &str) -> Result<App> 
         data_dir,
         contract: Contract::new(),
         max_request_bytes,
-        public_url: settings.public_url.clone().unwrap_or_else(|| url.into()),
+        provisioner,
+        origins: Origins::new(&public_url, &settings.workloads.workspace_domain)?,
+        public_url,
         typesetter: Typesetter::new()?,
     })
 }

@@ -63,7 +63,7 @@ pub struct BillingSettings {
     #[arg(long, env = "ANSER_SMTP_FROM", value_name = "ADDRESS")]
     smtp_from: Option<String>,
 
-    /// Private ranges that tenants' webhooks may reach, such as 10.20.0.0/16, with commas between
+    /// Private ranges that tenants' webhooks, images and workloads may reach, such as 10.20.0.0/16, with commas between
     #[arg(long, env = "ANSER_OUTBOUND_ALLOW", value_name = "RANGE", value_delimiter = ',', value_parser = range)]
     outbound_allow: Vec<IpNet>,
 }
@@ -90,13 +90,17 @@ impl BillingSettings {
         }
     }
 
+    pub fn outbound_policy(&self) -> Policy {
+        Policy { allowed: self.outbound_allow.clone() }
+    }
+
     pub fn courier(&self) -> Result<Arc<dyn Courier>> {
         let mailer = match (&self.smtp_url, &self.smtp_from) {
             (None, None) => None,
             (Some(url), Some(from)) => Some(Mailer::new(url, from)?),
             _ => bail!("smtp_url and smtp_from go together"),
         };
-        Ok(Arc::new(Post { outbound: Outbound::new(Policy { allowed: self.outbound_allow.clone() }), mailer }))
+        Ok(Arc::new(Post { outbound: Outbound::new(self.outbound_policy()), mailer }))
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod billing;
 mod engines;
+mod workloads;
 
 use std::{
     net::{SocketAddr, ToSocketAddrs},
@@ -10,19 +11,19 @@ use std::{
     time::Duration,
 };
 
-use anser_provisioner::Gpu;
 use anyhow::{Context, Result, anyhow, bail};
 use bytesize::ByteSize;
 use clap::{Arg, Args, Command, builder::BoolishValueParser};
 
-use self::{billing::BillingSettings, engines::Engines};
+use self::{billing::BillingSettings, engines::Engines, workloads::WorkloadSettings};
 use crate::cli::read_text;
 
 const DEFAULT_DATA_DIR: &str = "anser-data";
 pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 8080);
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The client's variables and the scripts', which are no mistake in a server's environment.
-const OTHER_VARIABLES: [&str; 4] = ["ANSER_URL", "ANSER_API_KEY", "ANSER_BIN", "ANSER_TEST_POSTGRES_URL"];
+const OTHER_VARIABLES: [&str; 5] =
+    ["ANSER_URL", "ANSER_TEST_KUBECONFIG", "ANSER_API_KEY", "ANSER_BIN", "ANSER_TEST_POSTGRES_URL"];
 
 #[derive(Debug, Clone, Args)]
 pub struct Settings {
@@ -57,9 +58,8 @@ pub struct Settings {
     #[command(flatten)]
     pub engines: Engines,
 
-    /// The GPUs to offer, each with the name of its type, such as h100=/dev/nvidia0,h100=/dev/nvidia1
-    #[arg(long, env = "ANSER_GPUS", value_name = "TYPE=DEVICE", value_delimiter = ',', value_parser = gpu)]
-    gpus: Vec<Gpu>,
+    #[command(flatten)]
+    pub workloads: WorkloadSettings,
 
     /// The largest inference request, after decompression
     #[arg(long, env = "ANSER_MAX_REQUEST_SIZE", value_name = "SIZE", default_value = "64MiB")]
@@ -114,18 +114,6 @@ impl Settings {
 
     pub fn http_threads(&self) -> usize {
         self.http_threads.map_or_else(default_threads, usize::from)
-    }
-
-    pub fn gpus(&self) -> Result<Vec<Gpu>> {
-        let mut gpus = Vec::<Gpu>::new();
-        for Gpu { kind, device } in &self.gpus {
-            let device = device.canonicalize().with_context(|| format!("gpus: {}", device.display()))?;
-            if gpus.iter().any(|earlier| earlier.device == device) {
-                bail!("gpus: {} is named twice", device.display());
-            }
-            gpus.push(Gpu { kind: kind.clone(), device });
-        }
-        Ok(gpus)
     }
 
     /// Reads the settings file, as pairs of a setting's name and its value.
@@ -190,14 +178,12 @@ fn check(setting: &Arg, value: &str) -> Result<()> {
     let alone = Command::new("settings").no_binary_name(true).arg(setting.clone());
     let parsed = alone.try_get_matches_from([format!("--{}={value}", setting.get_long().unwrap_or_default())]);
     parsed.map(drop).map_err(|error| {
-        anyhow!(std::error::Error::source(&error).map_or(error.kind().to_string(), ToString::to_string))
+        match (std::error::Error::source(&error), error.get(clap::error::ContextKind::ValidValue)) {
+            (Some(cause), _) => anyhow!("{cause}"),
+            (_, Some(choices)) if !choices.to_string().is_empty() => anyhow!("write one of {choices}"),
+            _ => anyhow!("{}", error.kind()),
+        }
     })
-}
-
-fn gpu(text: &str) -> Result<Gpu> {
-    let (kind, device) = text.split_once('=').context("write TYPE=DEVICE, such as h100=/dev/nvidia0")?;
-    anser_billing::Product::new(anser_billing::Meter::GpuHours, Some(kind.trim()))?;
-    Ok(Gpu { kind: kind.trim().to_ascii_lowercase().parse()?, device: device.trim().into() })
 }
 
 fn default_threads() -> usize {

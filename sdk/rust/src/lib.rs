@@ -18,6 +18,8 @@ mod billing_calls;
 mod calls;
 mod transport;
 pub mod types;
+mod workload_calls;
 
 pub use calls::LocalFile;
 pub use transport::{Client, Error};
+pub use workload_calls::{Download, Tunnel};

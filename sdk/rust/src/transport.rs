@@ -120,6 +120,11 @@ pub(crate) async fn parse<T: DeserializeOwned>(request: RequestBuilder) -> Resul
 }
 
 pub(crate) async fn send(request: RequestBuilder) -> Result<Bytes> {
+    Ok(accepted(request).await?.bytes().await?)
+}
+
+/// The reply, with its body unread, unless it is a refusal.
+pub(crate) async fn accepted(request: RequestBuilder) -> Result<reqwest::Response> {
     #[derive(Deserialize)]
     #[serde(untagged)]
     enum Refusal {
@@ -128,10 +133,10 @@ pub(crate) async fn send(request: RequestBuilder) -> Result<Bytes> {
     }
 
     let response = request.send().await?;
-    let (status, body) = (response.status(), response.bytes().await?);
-    if status.is_success() {
-        return Ok(body);
+    if response.status().is_success() || response.status().is_informational() {
+        return Ok(response);
     }
+    let (status, body) = (response.status(), response.bytes().await?);
     let (code, message) = match serde_json::from_slice(&body) {
         Ok(Refusal::Management(problem)) => (Some(problem.code), problem.detail),
         Ok(Refusal::Inference { error }) => (None, error),

@@ -45,6 +45,8 @@ pub struct WorkerConfig {
     pub openvino: PathBuf,
     /// Apart from the libraries, the only folder that the worker can read.
     pub models: PathBuf,
+    /// On another machine, it writes the name of a model's folder to standard output, and waits there for a byte.
+    pub asks_for_models: bool,
     pub memory_bytes: u64,
     /// The most that a reply's frame may hold.
     pub reply_bytes: usize,

@@ -1,6 +1,10 @@
 //! Limits that a worker puts on itself, and cannot lift.
 
-use std::{collections::BTreeMap, fs, io, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs, io,
+    path::{Path, PathBuf},
+};
 
 use anser_tensor::frame::WorkerConfig;
 use landlock::{
@@ -49,7 +53,7 @@ pub enum ConfineError {
     Seccomp(#[from] seccompiler::Error),
 }
 
-pub fn process(config: &WorkerConfig, gpu: Option<&Path>) -> Result<(), ConfineError> {
+pub fn process(config: &WorkerConfig, gpu: &[PathBuf]) -> Result<(), ConfineError> {
     if fs::read_dir("/proc/self/task")?.count() > 1 {
         return Err(ConfineError::Threads);
     }
@@ -61,21 +65,21 @@ pub fn process(config: &WorkerConfig, gpu: Option<&Path>) -> Result<(), ConfineE
     let providers = ["shared", "cuda", "tensorrt"]
         .map(|name| config.library.with_file_name(format!("libonnxruntime_providers_{name}.so")));
     let mut readable = vec![config.models.as_path(), &config.xgboost, &config.openvino];
-    readable.extend(providers.iter().filter(|_| gpu.is_some()).map(|path| path.as_path()));
+    readable.extend(providers.iter().filter(|_| !gpu.is_empty()).map(|path| path.as_path()));
     thread(&readable, gpu, config.require_landlock)
 }
 
 /// Confines the calling thread, and every thread that it starts later.
-fn thread(readable: &[&Path], gpu: Option<&Path>, require_landlock: bool) -> Result<(), ConfineError> {
+fn thread(readable: &[&Path], gpu: &[PathBuf], require_landlock: bool) -> Result<(), ConfineError> {
     let none = CapabilitySet::empty();
     set_capabilities(None, CapabilitySets { effective: none, permitted: none, inheritable: none })?;
 
     let files_confined = restrict_files(readable, gpu)?;
     // A GPU's worker may open files for writing, and only Landlock says which.
-    if (require_landlock || gpu.is_some()) && !files_confined {
+    if (require_landlock || !gpu.is_empty()) && !files_confined {
         return Err(ConfineError::NoLandlock);
     }
-    seccompiler::apply_filter(&system_call_filter(gpu.is_some())?)?;
+    seccompiler::apply_filter(&system_call_filter(!gpu.is_empty())?)?;
 
     if files_confined && fs::read_dir("/").is_ok() {
         return Err(ConfineError::Ineffective("list the root folder"));
@@ -86,9 +90,9 @@ fn thread(readable: &[&Path], gpu: Option<&Path>, require_landlock: bool) -> Res
     Ok(())
 }
 
-fn restrict_files(readable: &[&Path], gpu: Option<&Path>) -> Result<bool, landlock::RulesetError> {
+fn restrict_files(readable: &[&Path], gpu: &[PathBuf]) -> Result<bool, landlock::RulesetError> {
     // An older kernel enforces the part that it knows, and the system call filter covers the rest.
-    let (abi, for_gpu) = (ABI::V6, |paths: &'static [&str]| paths.iter().filter(|_| gpu.is_some()).map(Path::new));
+    let (abi, for_gpu) = (ABI::V6, |paths: &'static [&str]| paths.iter().filter(|_| !gpu.is_empty()).map(Path::new));
     let readable = CPU_DESCRIPTIONS.iter().map(Path::new).chain(for_gpu(&GPU_READABLE)).chain(readable.iter().copied());
     let using = AccessFs::ReadFile | AccessFs::WriteFile | AccessFs::Truncate | AccessFs::IoctlDev;
     let status = Ruleset::default()
@@ -97,7 +101,7 @@ fn restrict_files(readable: &[&Path], gpu: Option<&Path>) -> Result<bool, landlo
         .scope(Scope::from_all(abi))?
         .create()?
         .add_rules(path_beneath_rules(readable, AccessFs::ReadFile | AccessFs::ReadDir))?
-        .add_rules(path_beneath_rules(for_gpu(&GPU_WRITABLE).chain(gpu), using))?
+        .add_rules(path_beneath_rules(for_gpu(&GPU_WRITABLE).chain(gpu.iter().map(PathBuf::as_path)), using))?
         .restrict_self()?;
     Ok(status.ruleset != RulesetStatus::NotEnforced)
 }
@@ -208,7 +212,7 @@ mod tests {
 
         let [given, other] = ["gpu0", "gpu1"].map(|name| root.path().join(name));
         [&given, &other].into_iter().for_each(|device| fs::write(device, "").unwrap());
-        for gpu in [None, Some(given.as_path())] {
+        for gpu in [&[], std::slice::from_ref(&given)] {
             let confined = || {
                 thread(&[&own], gpu, true).unwrap();
                 // A thread started afterwards, as the engine's are, inherits the confinement.
@@ -216,7 +220,7 @@ mod tests {
                 assert!(reached.iter().all(|&(_, reached)| !reached), "{reached:?}");
                 assert_eq!(fs::read(own.join("model")).unwrap(), b"weights");
                 let opens = |device| fs::File::options().read(true).write(true).open(device).is_ok();
-                assert_eq!([opens(&given), opens(&other)], [gpu.is_some(), false]);
+                assert_eq!([opens(&given), opens(&other)], [!gpu.is_empty(), false]);
             };
             std::thread::scope(|scope| scope.spawn(confined).join().unwrap());
         }

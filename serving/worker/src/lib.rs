@@ -14,25 +14,27 @@ mod providers;
 mod quantise;
 mod run;
 mod server;
+mod supplier;
 mod xgboost;
 mod zip_map;
 
 use std::{
     io::{self, Write},
     os::{fd::AsFd, unix::net::UnixStream},
-    path::Path,
+    path::PathBuf,
 };
 
 use anser_tensor::frame::{GREETING, Reply, Report, WorkerConfig};
 
 /// Serves the gateway on standard input, which must be a socket, until it hangs up.
-/// `gpu` is the device file of the GPU that the worker has been given.
+/// `gpu` has the device files of the GPU that the worker has been given.
 ///
 /// Call this before the process starts any thread: confinement covers only threads made later.
-pub fn serve(config: &WorkerConfig, gpu: Option<&Path>) -> io::Result<()> {
+pub fn serve(config: &WorkerConfig, gpu: &[PathBuf]) -> io::Result<()> {
     rustix::thread::set_name(c"anser-worker")?;
     heap::keep_between_runs();
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let supplier = config.asks_for_models.then(|| supplier::Supplier::new(&config.models)).transpose()?;
     let started = start(config, gpu);
 
     let report = started.as_ref().map_or_else(|reason| Report::Failed(reason.clone()), |_| Report::Done);
@@ -40,10 +42,10 @@ pub fn serve(config: &WorkerConfig, gpu: Option<&Path>) -> io::Result<()> {
     Reply::Control(report).encode(GREETING, &mut greeting);
     (&socket).write_all(&greeting)?;
 
-    server::serve(socket, started.map_err(io::Error::other)?, config)
+    server::serve(socket, started.map_err(io::Error::other)?, supplier, config)
 }
 
-fn start(config: &WorkerConfig, gpu: Option<&Path>) -> Result<model::Engines, String> {
+fn start(config: &WorkerConfig, gpu: &[PathBuf]) -> Result<model::Engines, String> {
     // With the library mapped first, the confined process needs no access to any system folder.
     let library = engine::Library::open(&config.library)?;
     confine::process(config, gpu).map_err(|error| format!("the worker cannot confine itself: {error}"))?;

@@ -27,6 +27,7 @@ use rustix::{
 use crate::{
     model::{Engines, Model},
     probe, run,
+    supplier::Supplier,
 };
 
 const ONE_FRAME: epoll::EventFlags = epoll::EventFlags::IN.union(epoll::EventFlags::ONESHOT);
@@ -44,13 +45,20 @@ struct Server {
     engines: Engines,
     models: RwLock<HashMap<Slot, Shared>>,
     reply_bytes: usize,
+    supplier: Option<Supplier>,
 }
 
-pub fn serve(socket: UnixStream, engines: Engines, config: &WorkerConfig) -> io::Result<()> {
+pub fn serve(
+    socket: UnixStream,
+    engines: Engines,
+    supplier: Option<Supplier>,
+    config: &WorkerConfig,
+) -> io::Result<()> {
     let epoll = epoll::create(epoll::CreateFlags::CLOEXEC)?;
     epoll::add(&epoll, &socket, epoll::EventData::new_u64(0), ONE_FRAME)?;
     let (writing, models) = Default::default();
-    let server = Arc::new(Server { socket, epoll, writing, engines, models, reply_bytes: config.reply_bytes });
+    let server =
+        Arc::new(Server { socket, epoll, writing, engines, models, supplier, reply_bytes: config.reply_bytes });
 
     // A lane that died in silence would look like a hang. Dying whole gets the worker replaced at once.
     std::panic::set_hook(Box::new(|panic| {
@@ -121,6 +129,12 @@ impl Server {
     fn control(&self, control: Control) -> Result<Report, String> {
         match control {
             Control::Load { slot, folder, file, execution } => {
+                let folder = match &self.supplier {
+                    Some(supplier) => {
+                        supplier.fetch(&folder).map_err(|error| format!("its files did not arrive: {error}"))?
+                    }
+                    None => folder,
+                };
                 let (signature, model) = self.engines.load(&folder, &file, execution)?;
                 self.models.write().insert(slot, Arc::new(Mutex::new(model)));
                 Ok(Report::Loaded(signature))

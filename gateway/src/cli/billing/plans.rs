@@ -61,6 +61,9 @@ pub struct Terms {
     /// The price of each QPS of the month's 95th percentile
     #[arg(long, value_name = "PRICE", group = "qps")]
     percentile: Option<String>,
+    /// Off the prices of a preemptible job's time
+    #[arg(long, value_name = "PERCENT", default_value_t = 0)]
+    preemptible_discount: u8,
     #[command(flatten)]
     limits: LimitArgs,
     /// Hide it from all tenants but its own
@@ -98,8 +101,17 @@ impl Terms {
             reserved: self.reserved_qps,
             excess_price: self.qps_excess,
         });
-        let Self { name, payment, monthly_fee, private, .. } = self;
-        Ok(NewPlan { name, payment, monthly_fee, prices, qps, limits: self.limits.update(), private })
+        let Self { name, payment, monthly_fee, preemptible_discount: preemptible_discount_percent, private, .. } = self;
+        Ok(NewPlan {
+            name,
+            payment,
+            monthly_fee,
+            prices,
+            qps,
+            preemptible_discount_percent,
+            limits: self.limits.update(),
+            private,
+        })
     }
 }
 
@@ -133,6 +145,10 @@ fn row(plan: &Plan) -> [String; 4] {
         .into_iter()
         .chain(plan.qps.iter().map(describe_qps))
         .chain(plan.prices.iter().map(describe_price))
+        .chain(
+            (plan.preemptible_discount_percent > 0)
+                .then(|| format!("{}% off for preemptible jobs", plan.preemptible_discount_percent)),
+        )
         .collect();
     let payment = output::word(plan.payment) + if plan.private { ", private" } else { "" };
     [plan.name.clone(), plan.version.to_string(), payment, prices.join("\n")]

@@ -53,17 +53,17 @@ fn describe(Usage { currency, from, to, items, fees, total, .. }: &Usage) -> Str
         let labels = line.labels.iter().map(|(name, value)| format!("{name}={value}"));
         let key = line.key.iter().map(|key| format!("key {key}"));
         let groups = line.day.iter().map(ToString::to_string).chain(line.endpoint.clone()).chain(key).chain(labels);
-        let meter = product(&line.meter, line.gpu_type.as_ref());
-        [
-            groups.chain([meter]).collect::<Vec<_>>().join("  "),
-            line.quantity.clone(),
-            format!("{} {currency}", line.amount),
-        ]
+        let meter = product(&line.meter, line.gpu_type.as_ref()) + if line.preemptible { "/preemptible" } else { "" };
+        [groups.collect::<Vec<_>>().join("  "), meter, line.quantity.clone(), format!("{} {currency}", line.amount)]
     };
     let sums =
         [("fees", fees), ("total", total)].into_iter().filter(|&(name, amount)| name == "total" || amount != "0.00");
-    let sums = sums.map(|(name, amount)| [name.into(), String::new(), format!("{amount} {currency}")]);
-    let table = output::table(["METER", "QUANTITY", "AMOUNT"], items.iter().map(row).chain(sums));
+    let sums = sums.map(|(name, amount)| [String::new(), name.into(), String::new(), format!("{amount} {currency}")]);
+    let rows: Vec<_> = items.iter().map(row).chain(sums).collect();
+    let table = match rows.iter().all(|[group, ..]| group.is_empty()) {
+        true => output::table(["METER", "QUANTITY", "AMOUNT"], rows.into_iter().map(|[_, rest @ ..]| rest)),
+        false => output::table(["FOR", "METER", "QUANTITY", "AMOUNT"], rows),
+    };
     format!("From {} to {}\n{table}", output::time(from), output::time(to))
 }
 

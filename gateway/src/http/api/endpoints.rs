@@ -7,7 +7,7 @@ use anser_client::types::{self, Deployment, Endpoint, List, MetricSeries, PageQu
 use anser_serving::{Batching, Options, Resources, Traffic};
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{NoFields, Reply, deleted, list, ok, page, render};
+use super::{NoFields, Reply, deleted, list, ok, page, render, thousandths};
 use crate::{
     http::{
         auth::{Can, Deploy, Read},
@@ -100,15 +100,6 @@ async fn deploy_endpoint(by: Can<Deploy>, app: Data<App>, name: Path<String>, bo
     let wanted =
         anser_serving::Deployment { model: model.map(TryInto::try_into).transpose()?, version, traffic, options };
     ok(render::endpoint(app.serving.deploy(&by, name.parse()?, wanted).await?))
-}
-
-fn thousandths(name: &str, amount: Option<f64>) -> anser_base::Result<Option<u32>> {
-    match amount.map(|amount| amount * 1000.0) {
-        Some(millis) if !(0.0..=1e9).contains(&millis) || (millis - millis.round()).abs() > 1e-6 => {
-            Err(Code::InvalidRequest.because(format!("{name} must be from 0 to 1000000, in steps of 0.001")))
-        }
-        millis => Ok(millis.map(|millis| millis.round() as u32)),
-    }
 }
 
 /// Give an endpoint's candidate all the traffic.

@@ -23,7 +23,8 @@ pub async fn gate(request: ServiceRequest, next: Next<BoxBody>) -> Result<Servic
     let mut turn = None;
     if let Caller::Member(member) = &caller {
         app.tenants.admit_management(member).map_err(Problem)?;
-        if request.method() == Method::GET {
+        // Fetching a volume's files may wait minutes for a pod, and has a limit of its own.
+        if request.method() == Method::GET && !request.path().ends_with("/files") {
             turn = Some(member.turn_to_read().await.map_err(Problem)?);
         }
     }

@@ -9,6 +9,7 @@ mod models;
 mod multipart;
 mod operator;
 mod tuning;
+mod workloads;
 
 use actix_web::{
     HttpResponse,
@@ -40,12 +41,22 @@ pub fn routes(config: &mut ServiceConfig) {
     models::routes(config);
     operator::routes(config);
     tuning::routes(config);
+    workloads::routes(config);
 }
 
 /// Refuses a body that asks for something, such as a version, which the call would ignore.
 #[derive(serde::Deserialize)]
 #[serde(deny_unknown_fields)]
 struct NoFields {}
+
+fn thousandths(name: &str, amount: Option<f64>) -> anser_base::Result<Option<u32>> {
+    match amount.map(|amount| amount * 1000.0) {
+        Some(millis) if !(0.0..=1e9).contains(&millis) || (millis - millis.round()).abs() > 1e-6 => {
+            Err(Code::InvalidRequest.because(format!("{name} must be from 0 to 1000000, in steps of 0.001")))
+        }
+        millis => Ok(millis.map(|millis| millis.round() as u32)),
+    }
+}
 
 fn page(PageQuery { cursor, limit }: PageQuery) -> PageRequest {
     PageRequest { cursor, limit }

@@ -125,6 +125,9 @@ pub fn apply(update: &LimitsUpdate, old: Limits) -> Result<Limits> {
             })
         }
     };
+    let millis = |name, amount: Option<Option<f64>>| {
+        amount.map(|amount| super::thousandths(name, amount).map(|millis| millis.map(u64::from))).transpose()
+    };
     Ok(Limits {
         rate,
         concurrent_requests: update.concurrent_requests.unwrap_or(old.concurrent_requests),
@@ -132,5 +135,10 @@ pub fn apply(update: &LimitsUpdate, old: Limits) -> Result<Limits> {
         keys: update.keys.unwrap_or(old.keys),
         model_versions: update.model_versions.unwrap_or(old.model_versions),
         storage_bytes: update.storage_bytes.unwrap_or(old.storage_bytes),
+        cpu_millis: millis("cpu", update.cpu)?.unwrap_or(old.cpu_millis),
+        memory_bytes: update.memory_bytes.unwrap_or(old.memory_bytes),
+        gpu_millis: millis("gpu", update.gpu)?.unwrap_or(old.gpu_millis),
+        workloads: update.workloads.unwrap_or(old.workloads),
+        disk_bytes: update.disk_bytes.unwrap_or(old.disk_bytes),
     })
 }

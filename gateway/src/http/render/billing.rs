@@ -75,6 +75,7 @@ pub fn plan(billing::Plan { name, version, terms, created_at }: billing::Plan) -
         monthly_fee: terms.tariff.monthly_fee.to_string(),
         prices: terms.tariff.prices.iter().map(price).collect(),
         qps: terms.tariff.qps.map(qps),
+        preemptible_discount_percent: terms.tariff.preemptible_discount_percent,
         limits: limits(terms.limits),
         private: terms.is_private,
         created_at,
@@ -119,6 +120,7 @@ pub fn usage(currency: Currency, billing::Usage { from, to, lines, fees }: billi
         labels: line.labels.into_iter().map(|(name, value)| (name.to_string(), value)).collect(),
         meter: line.product.meter.to_string(),
         gpu_type: text(line.product.gpu_type()),
+        preemptible: line.product.is_preemptible,
         quantity: line.quantity.to_string(),
         amount: line.amount.to_string(),
     };

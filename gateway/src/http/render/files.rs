@@ -44,10 +44,11 @@ pub fn usage_csv(usage: &Usage, groups: &[Group]) -> Result<Vec<u8>> {
             Group::Key => line.key.clone(),
             Group::Label(name) => line.labels.get(name.as_str()).cloned(),
         };
+        let meter = format!("{}{}", line.meter, if line.preemptible { "/preemptible" } else { "" });
         let gpu_type = line.gpu_type.as_deref().unwrap_or_default();
         table.row(
             groups.iter().map(|group| cell(group).unwrap_or_default()),
-            &[&line.meter, gpu_type, &usage.currency, &line.quantity, &line.amount],
+            &[&meter, gpu_type, &usage.currency, &line.quantity, &line.amount],
         )?;
     }
     if usage.fees != anser_base::Money::ZERO.to_string() {

@@ -4,8 +4,10 @@ mod billing;
 mod files;
 mod serving;
 mod tenants;
+mod workloads;
 
 pub use billing::*;
 pub use files::*;
 pub use serving::*;
 pub use tenants::*;
+pub use workloads::*;

@@ -40,7 +40,31 @@ pub fn audit_event(event: tenants::audit::Event) -> types::AuditEvent {
 }
 
 pub fn limits(limits: tenants::Limits) -> types::Limits {
-    let tenants::Limits { rate, concurrent_requests, endpoints, keys, model_versions, storage_bytes } = limits;
-    let (requests_per_second, burst) = rate.map(|rate| (rate.per_second, rate.burst)).unzip();
-    types::Limits { requests_per_second, burst, concurrent_requests, endpoints, keys, model_versions, storage_bytes }
+    let (requests_per_second, burst) = limits.rate.map(|rate| (rate.per_second, rate.burst)).unzip();
+    let [cpu, gpu] = [limits.cpu_millis, limits.gpu_millis].map(|limit| limit.map(|millis| millis as f64 / 1000.0));
+    let tenants::Limits {
+        concurrent_requests,
+        endpoints,
+        keys,
+        model_versions,
+        storage_bytes,
+        memory_bytes,
+        workloads,
+        disk_bytes,
+        ..
+    } = limits;
+    types::Limits {
+        requests_per_second,
+        burst,
+        concurrent_requests,
+        endpoints,
+        keys,
+        model_versions,
+        storage_bytes,
+        cpu,
+        memory_bytes,
+        gpu,
+        workloads,
+        disk_bytes,
+    }
 }

@@ -65,6 +65,8 @@ pub struct UsageLine {
     pub meter: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub gpu_type: Option<String>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub preemptible: bool,
     pub quantity: String,
     /// Its share of what the month charges for this meter, in proportion to the quantity.
     pub amount: String,

@@ -10,6 +10,7 @@ mod plans;
 mod serving;
 mod tenants;
 mod tuning;
+mod workloads;
 
 pub use access::*;
 pub use account::*;
@@ -21,6 +22,7 @@ pub use serving::*;
 pub use tenants::*;
 pub use tuning::*;
 use utoipa::{IntoParams, ToSchema};
+pub use workloads::*;
 
 pub type Time = chrono::DateTime<chrono::Utc>;
 

@@ -27,6 +27,9 @@ pub struct NewPlan {
     #[serde(default)]
     pub prices: Vec<NewPrice>,
     pub qps: Option<NewQpsPrice>,
+    /// Off the prices of a preemptible job's time.
+    #[serde(default)]
+    pub preemptible_discount_percent: u8,
     /// For each of its tenants that has not been given its own.
     #[serde(default)]
     pub limits: LimitsUpdate,
@@ -94,6 +97,7 @@ pub struct Plan {
     pub monthly_fee: String,
     pub prices: Vec<Price>,
     pub qps: Option<QpsPrice>,
+    pub preemptible_discount_percent: u8,
     pub limits: Limits,
     pub private: bool,
     pub created_at: DateTime<Utc>,

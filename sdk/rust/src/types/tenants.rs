@@ -75,6 +75,14 @@ pub struct Limits {
     pub keys: u32,
     pub model_versions: u32,
     pub storage_bytes: u64,
+    /// What its jobs and workspaces may hold at once; null is no limit. `gpu` counts its endpoints' too.
+    pub cpu: Option<f64>,
+    pub memory_bytes: Option<u64>,
+    pub gpu: Option<f64>,
+    /// Jobs and workspaces that have not ended.
+    pub workloads: u32,
+    /// For volumes, home folders, environments, and jobs' folders and outputs.
+    pub disk_bytes: u64,
 }
 
 /// What is left out stays as it is.
@@ -91,4 +99,13 @@ pub struct LimitsUpdate {
     pub keys: Option<u32>,
     pub model_versions: Option<u32>,
     pub storage_bytes: Option<u64>,
+    /// For these three, null lifts the limit.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub cpu: Option<Option<f64>>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub memory_bytes: Option<Option<u64>>,
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub gpu: Option<Option<f64>>,
+    pub workloads: Option<u32>,
+    pub disk_bytes: Option<u64>,
 }

@@ -102,7 +102,9 @@ async fn list_plan_versions(by: AsOperator, app: Data<App>, name: Path<String>, 
     list(app.billing.plan_versions(&by, &name.parse()?, &page(query.0)).await?, render::plan)
 }
 
-fn plan(NewPlan { payment, monthly_fee, prices, qps, limits, private, .. }: NewPlan) -> Result<billing::NewPlan> {
+fn plan(
+    NewPlan { payment, monthly_fee, prices, qps, preemptible_discount_percent, limits, private, .. }: NewPlan,
+) -> Result<billing::NewPlan> {
     let tariff = Tariff {
         payment: match payment {
             types::Payment::Prepaid => billing::Payment::Prepaid,
@@ -111,6 +113,7 @@ fn plan(NewPlan { payment, monthly_fee, prices, qps, limits, private, .. }: NewP
         monthly_fee: parsed(monthly_fee)?.unwrap_or_default(),
         prices: prices.into_iter().map(price).collect::<Result<_>>()?,
         qps: qps.map(qps_price).transpose()?,
+        preemptible_discount_percent,
     };
     Ok(billing::NewPlan { tariff, limits: apply(&limits, Limits::default())?, is_private: private })
 }

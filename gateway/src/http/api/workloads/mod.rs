@@ -1,0 +1,88 @@
+//! Jobs, workspaces, and what they use.
+
+mod environments;
+mod jobs;
+mod storage;
+mod tunnel;
+mod workspaces;
+
+use std::{collections::BTreeMap, io, time::Duration};
+
+use actix_web::{HttpResponse, web::Payload};
+use anser_base::{Code, Error, Name, Result, TenantId};
+use anser_billing::Labels;
+use anser_client::types::{self, LogQuery};
+use anser_provisioner::{Kind, Mount, Resources, Setup};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt, stream};
+use utoipa_actix_web::service_config::ServiceConfig;
+
+use super::{Reply, billing::parsed, thousandths};
+use crate::{http::body, server::App};
+
+const STALL_TIMEOUT: Duration = Duration::from_mins(1);
+
+pub fn routes(config: &mut ServiceConfig) {
+    [jobs::routes, workspaces::routes, storage::routes, environments::routes].into_iter().for_each(|add| add(config));
+}
+
+fn setup(asked: types::Setup) -> Result<Setup> {
+    let mount = |types::Mount { volume, path, read_only }| {
+        Ok(Mount {
+            path: path.unwrap_or_else(|| format!("/volumes/{volume}")),
+            volume: volume.parse()?,
+            is_read_only: read_only,
+        })
+    };
+    let labels = asked.labels.into_iter().map(|(name, value)| Ok((name.parse()?, value))).collect::<Result<_>>()?;
+    Ok(Setup {
+        resources: Resources {
+            cpu_millis: thousandths("cpu", asked.cpu)?.unwrap_or(0),
+            memory_bytes: asked.memory_bytes.unwrap_or(0),
+            gpu_millis: thousandths("gpu", asked.gpu)?.unwrap_or(0),
+            gpu_type: parsed(asked.gpu_type)?,
+        },
+        scratch_bytes: asked.scratch_bytes,
+        image: asked.image,
+        image_secret: parsed(asked.image_secret)?,
+        environment: parsed(asked.environment)?,
+        variables: asked.variables,
+        secrets: secrets(asked.secrets)?,
+        mounts: asked.volumes.into_iter().map(mount).collect::<Result<_>>()?,
+        labels: Labels::default().changed(labels),
+    })
+}
+
+fn secrets(named: BTreeMap<String, String>) -> Result<BTreeMap<String, Name>> {
+    named.into_iter().map(|(variable, secret)| Ok((variable, secret.parse()?))).collect()
+}
+
+/// A body of any length, whose failures keep their causes.
+fn incoming(body: Payload) -> impl Stream<Item = io::Result<Bytes>> {
+    stream::try_unfold(body, async |mut body| {
+        let stalled = |_| Code::RequestTimeout.because("the upload has stalled for a minute");
+        let chunk = tokio::time::timeout(STALL_TIMEOUT, body.next())
+            .await
+            .map_err(stalled)?
+            .transpose()
+            .map_err(body::broken)?;
+        Ok::<_, Error>(chunk.map(|chunk| (chunk, body)))
+    })
+    .map(|chunk| chunk.map_err(io::Error::other))
+}
+
+fn archive(chunks: impl Stream<Item = io::Result<Bytes>> + 'static) -> Reply {
+    Ok(HttpResponse::Ok().content_type("application/x-tar").streaming(chunks))
+}
+
+async fn log(app: &App, tenant: TenantId, kind: Kind, name: &str, LogQuery { offset, follow }: LogQuery) -> Reply {
+    let chunks =
+        app.provisioner.log(tenant, kind, &name.parse()?, offset.unwrap_or(0), follow.unwrap_or(false)).await?;
+    // A browser must not take it for a page, nor a proxy hold it back.
+    let headers = [("x-content-type-options", "nosniff"), ("x-accel-buffering", "no")];
+    Ok(HttpResponse::Ok()
+        .content_type("text/plain; charset=utf-8")
+        .insert_header(headers[0])
+        .insert_header(headers[1])
+        .streaming(chunks))
+}

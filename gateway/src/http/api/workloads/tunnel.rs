@@ -1,0 +1,60 @@
+//! Passing bytes between a WebSocket and a port of a workspace.
+
+use std::time::Duration;
+
+use actix_ws::{Item, Message, MessageStream, Session};
+use anser_base::WorkloadId;
+use anser_provisioner::Channel;
+use anser_tenants::Member;
+use bytes::BytesMut;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+
+use crate::{http::workspace_origin::revoked, server::App};
+
+const MAX_MESSAGE_BYTES: usize = 1 << 20;
+const CHUNK_BYTES: usize = 32 << 10;
+/// Well within the minute after which proxies drop a quiet connection.
+const PING_INTERVAL: Duration = Duration::from_secs(25);
+
+/// Until either side closes, or the member's key is revoked.
+pub async fn relay(
+    app: &App,
+    by: &Member,
+    workspace: WorkloadId,
+    channel: Channel,
+    session: Session,
+    messages: MessageStream,
+) {
+    let (Channel { mut reader, mut writer }, mut messages) = (channel, messages.max_frame_size(MAX_MESSAGE_BYTES));
+    let (mut inward_session, mut outward_session) = (session.clone(), session.clone());
+    let inward = async {
+        loop {
+            match messages.recv().await?.ok()? {
+                Message::Binary(bytes)
+                | Message::Continuation(Item::FirstBinary(bytes) | Item::Continue(bytes) | Item::Last(bytes)) => {
+                    app.provisioner.touch(workspace);
+                    writer.write_all(&bytes).await.ok()?;
+                }
+                Message::Ping(bytes) => inward_session.pong(&bytes).await.ok()?,
+                Message::Pong(_) | Message::Nop => {}
+                _ => return Some(()),
+            }
+        }
+    };
+    let outward = async {
+        loop {
+            let mut chunk = BytesMut::with_capacity(CHUNK_BYTES);
+            match tokio::time::timeout(PING_INTERVAL, reader.read_buf(&mut chunk)).await {
+                Ok(Ok(1..)) => outward_session.binary(chunk).await.map(|()| app.provisioner.touch(workspace)).ok()?,
+                Ok(_) => return Some(()),
+                Err(_) => outward_session.ping(b"").await.ok()?,
+            }
+        }
+    };
+    tokio::select! {
+        _ = inward => {}
+        _ = outward => {}
+        () = revoked(app, by) => {}
+    }
+    let _ = session.close(None).await;
+}

@@ -1,0 +1,214 @@
+use std::{fs::File, path::PathBuf, sync::Arc, time::Duration};
+
+use anser_base::Name;
+use anser_kubernetes::Kubernetes;
+use anser_outbound::{Outbound, Policy, Reach};
+use anser_provisioner::Driver;
+use anser_sandbox::{Card, Sandbox};
+use anyhow::{Context, Result, bail, ensure};
+use bytesize::ByteSize;
+use clap::{ValueEnum, builder::BoolishValueParser};
+
+use super::size_within;
+use crate::server::DataDir;
+
+const DEFAULT_POD_IMAGE: &str = "python:3.12";
+
+#[derive(Debug, Clone, clap::Args)]
+pub struct WorkloadSettings {
+    /// Where jobs, workspaces and model workers run
+    #[arg(long, env = "ANSER_DRIVER", value_name = "DRIVER", default_value = "sandbox", ignore_case = true)]
+    driver: DriverKind,
+
+    /// For workloads that name none [default: the host's system folders; on Kubernetes python:3.12]
+    #[arg(long, env = "ANSER_DEFAULT_IMAGE", value_name = "IMAGE")]
+    default_image: Option<String>,
+
+    /// What workloads may connect to: public addresses and --outbound-allow, only the latter, or nothing
+    #[arg(long, env = "ANSER_WORKLOAD_OUTBOUND", value_name = "WHERE", default_value = "public", ignore_case = true)]
+    workload_outbound: Outward,
+
+    /// From SIGTERM to SIGKILL, when a workload is stopped
+    #[arg(long, env = "ANSER_STOP_GRACE", value_name = "TIME", default_value = "30s", value_parser = grace)]
+    stop_grace: Duration,
+
+    /// How much of one workload's output is kept
+    #[arg(long, env = "ANSER_MAX_LOG_SIZE", value_name = "SIZE", default_value = "64MiB")]
+    #[arg(value_parser = size_within(ByteSize::kib(1), ByteSize::gib(16)))]
+    max_log_size: u64,
+
+    /// Each workspace's JupyterLab is at ID. before this
+    #[arg(long, env = "ANSER_WORKSPACE_DOMAIN", value_name = "DOMAIN", default_value = "localhost")]
+    pub workspace_domain: String,
+
+    /// The GPUs to offer: auto for those that NVML finds, or a list such as h100=/dev/nvidia0,h100=/dev/nvidia1
+    #[arg(long, env = "ANSER_GPUS", value_name = "TYPE=DEVICE", value_delimiter = ',', value_parser = gpu)]
+    gpus: Vec<Offered>,
+
+    /// Types of GPU whose devices different tenants may share, with commas between
+    #[arg(long, env = "ANSER_TRUSTED_GPU_TYPES", value_name = "TYPE", value_delimiter = ',', value_parser = gpu_type)]
+    trusted_gpu_types: Vec<Name>,
+
+    /// The smallest fraction of a GPU that a tenant can ask for
+    #[arg(long, env = "ANSER_MIN_GPU_SHARE", value_name = "SHARE", default_value = "0.1", value_parser = thousandths)]
+    min_gpu_share: u32,
+
+    /// A program that is run with a GPU's UUID or device file before it passes to another tenant
+    #[arg(long, env = "ANSER_GPU_RESET_COMMAND", value_name = "PROGRAM")]
+    gpu_reset_command: Option<PathBuf>,
+
+    /// The cores that jobs and workspaces can hold together [default: all]
+    #[arg(long, env = "ANSER_SANDBOX_CPU", value_name = "CORES", value_parser = clap::value_parser!(u32).range(1..=1_000_000))]
+    sandbox_cpu: Option<u32>,
+
+    /// The same for memory
+    #[arg(long, env = "ANSER_SANDBOX_MEMORY", value_name = "SIZE")]
+    #[arg(value_parser = size_within(ByteSize::mib(32), ByteSize::pib(1)))]
+    sandbox_memory: Option<u64>,
+
+    /// Further folders of the host that workloads can read, such as /opt/conda, with commas between
+    #[arg(long, env = "ANSER_SANDBOX_PATHS", value_name = "DIR", value_delimiter = ',')]
+    sandbox_paths: Vec<PathBuf>,
+
+    /// Whom workloads run as, if the server is root
+    #[arg(long, env = "ANSER_SANDBOX_UID", value_name = "UID", default_value_t = 61_000)]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..i64::from(i32::MAX)))]
+    sandbox_uid: u32,
+
+    /// The image with this version of anser, for keepers and model workers
+    #[arg(long, env = "ANSER_KUBERNETES_IMAGE", value_name = "IMAGE")]
+    kubernetes_image: Option<String>,
+
+    /// For volumes [default: the cluster's]
+    #[arg(long, env = "ANSER_KUBERNETES_STORAGE_CLASS", value_name = "NAME")]
+    kubernetes_storage_class: Option<String>,
+
+    /// For volumes
+    #[arg(long, env = "ANSER_KUBERNETES_ACCESS_MODE", value_name = "MODE", default_value = "ReadWriteOnce")]
+    #[arg(value_parser = ["ReadWriteOnce", "ReadWriteMany"])]
+    kubernetes_access_mode: String,
+
+    /// For all pods, such as gvisor
+    #[arg(long, env = "ANSER_KUBERNETES_RUNTIME_CLASS", value_name = "NAME")]
+    kubernetes_runtime_class: Option<String>,
+
+    /// Reach pods by their addresses, and not through the API server
+    #[arg(long, env = "ANSER_KUBERNETES_DIRECT", value_name = "BOOL", default_value = "false")]
+    #[arg(action = clap::ArgAction::Set, value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    kubernetes_direct: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+enum DriverKind {
+    Sandbox,
+    Kubernetes,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, ValueEnum)]
+enum Outward {
+    Public,
+    Allowed,
+    None,
+}
+
+#[derive(Debug, Clone)]
+enum Offered {
+    Discovered,
+    Named(Name, PathBuf),
+}
+
+impl WorkloadSettings {
+    pub fn rules(&self) -> anser_provisioner::Settings {
+        let (default_image, trusted_gpu_types) = (self.default_image.clone(), self.trusted_gpu_types.clone());
+        anser_provisioner::Settings {
+            default_image,
+            stop_grace: self.stop_grace,
+            log_bytes: self.max_log_size,
+            trusted_gpu_types,
+            min_gpu_millis: self.min_gpu_share,
+        }
+    }
+
+    pub async fn driver(&self, data_dir: &DataDir, policy: Policy) -> Result<Arc<dyn Driver>> {
+        let ranges = if self.workload_outbound == Outward::None { Vec::new() } else { policy.allowed.clone() };
+        let reach = Reach { public: self.workload_outbound == Outward::Public, ranges };
+        if self.driver == DriverKind::Kubernetes {
+            ensure!(self.gpus.is_empty(), "gpus is for the sandbox; on Kubernetes they are read from the nodes");
+            let settings = anser_kubernetes::Settings {
+                image: self.kubernetes_image.clone().context("the driver kubernetes needs kubernetes_image")?,
+                default_image: self.default_image.as_deref().unwrap_or(DEFAULT_POD_IMAGE).into(),
+                storage_class: self.kubernetes_storage_class.clone(),
+                access_mode: self.kubernetes_access_mode.clone(),
+                runtime_class: self.kubernetes_runtime_class.clone(),
+                is_direct: self.kubernetes_direct,
+                reach,
+                trusted_gpu_types: self.trusted_gpu_types.clone(),
+            };
+            return Ok(Arc::new(Kubernetes::open(settings, &data_dir.master_key()?).await?));
+        }
+        let existing =
+            |setting, path: &PathBuf| path.canonicalize().with_context(|| format!("{setting}: {}", path.display()));
+        let settings = anser_sandbox::Settings {
+            // This very program, even after an upgrade has replaced its file. Valgrind lets it be opened, but not run.
+            program: File::open("/proc/self/exe").context("cannot open this program")?,
+            data_folder: data_dir.path().into(),
+            cpu_millis: self.sandbox_cpu.map(|cores| u64::from(cores) * 1000),
+            memory_bytes: self.sandbox_memory,
+            paths: self.sandbox_paths.iter().map(|path| existing("sandbox_paths", path)).collect::<Result<_>>()?,
+            uid: self.sandbox_uid,
+            cards: self.cards()?,
+            gpu_reset_command: self
+                .gpu_reset_command
+                .as_ref()
+                .map(|path| existing("gpu_reset_command", path))
+                .transpose()?,
+            reach,
+            log_bytes: self.max_log_size,
+        };
+        ensure!(
+            !settings.paths.iter().any(|path| path.starts_with(data_dir.path())),
+            "sandbox_paths cannot be within the data folder"
+        );
+        Ok(Arc::new(Sandbox::open(settings, Outbound::new(policy)).await?))
+    }
+
+    fn cards(&self) -> Result<Vec<Card>> {
+        let mut cards = Vec::<Card>::new();
+        for offered in &self.gpus {
+            let Offered::Named(kind, device) = offered else {
+                ensure!(self.gpus.len() == 1, "gpus is either auto or a list");
+                return Card::discover().context("gpus: NVML cannot list the GPUs; is NVIDIA's driver installed?");
+            };
+            let device = device.canonicalize().with_context(|| format!("gpus: {}", device.display()))?;
+            if cards.iter().any(|earlier| earlier.devices.contains(&device)) {
+                bail!("gpus: {} is named twice", device.display());
+            }
+            cards.push(Card { id: device.display().to_string(), kind: kind.clone(), devices: vec![device] });
+        }
+        Ok(cards)
+    }
+}
+
+fn gpu(text: &str) -> Result<Offered> {
+    if text.trim().eq_ignore_ascii_case("auto") {
+        return Ok(Offered::Discovered);
+    }
+    let (kind, device) = text.split_once('=').context("write auto, or TYPE=DEVICE, such as h100=/dev/nvidia0")?;
+    Ok(Offered::Named(gpu_type(kind)?, device.trim().into()))
+}
+
+fn gpu_type(text: &str) -> Result<Name> {
+    anser_billing::Product::new(anser_billing::Meter::GpuHours, Some(text.trim()))?;
+    Ok(text.trim().to_ascii_lowercase().parse()?)
+}
+
+fn thousandths(text: &str) -> Result<u32> {
+    let share = text.trim().parse().ok().filter(|share| (0.001..=1.0).contains(share));
+    share.map(|share: f64| (share * 1000.0).round() as u32).context("write a number from 0.001 to 1")
+}
+
+fn grace(text: &str) -> Result<Duration> {
+    let time = humantime::parse_duration(text)?;
+    ensure!(time <= Duration::from_hours(1), "it can be up to an hour");
+    Ok(time)
+}

@@ -1,0 +1,175 @@
+//! What the provisioner needs of a place where things run.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    io,
+    path::PathBuf,
+};
+
+use anser_base::{ClaimId, Code, Error, Name, Result, RunId, TenantId, Time, VolumeId};
+use anser_keeper::Request;
+use anser_tenants::Limits;
+use serde::{Deserialize, Serialize};
+use tokio::io::AsyncRead;
+
+use crate::{Cause, Channel, Exit, Kind, Resources, placement::Placement};
+
+/// One attempt at a workload, with everything looked up.
+pub struct Run {
+    pub id: RunId,
+    pub tenant: TenantId,
+    pub quota: Limits,
+    /// Absent, like the command, for a keeper alone that moves a volume's files.
+    pub kind: Option<Kind>,
+    pub command: Vec<String>,
+    /// Secrets are among them.
+    pub variables: BTreeMap<String, String>,
+    /// Absent for the driver's own default.
+    pub image: Option<Image>,
+    pub resources: Resources,
+    pub placement: Placement,
+    pub scratch_bytes: u64,
+    /// Each is created if it is new.
+    pub disks: Vec<Disk>,
+}
+
+#[derive(Clone)]
+pub struct Image {
+    pub reference: String,
+    /// `USER:PASSWORD`.
+    pub login: Option<String>,
+}
+
+#[derive(Debug, Clone)]
+pub struct Disk {
+    pub id: VolumeId,
+    pub size_bytes: u64,
+    pub path: String,
+    pub is_read_only: bool,
+}
+
+/// A model worker. It has no row, as it ends with the gateway that started it.
+#[derive(Debug)]
+pub struct Worker {
+    pub id: RunId,
+    pub tenant: TenantId,
+    /// Passed on unread.
+    pub config: String,
+    /// Holds a folder for each model that it may load.
+    pub models: PathBuf,
+    pub resources: Resources,
+    /// Workers with one claim use one share of a GPU together.
+    pub claim: ClaimId,
+}
+
+/// How a run stands.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub enum Phase {
+    /// With what for, in words for its tenant.
+    Waiting(String),
+    Running {
+        since: Time,
+    },
+    Ended(Finish),
+    /// Its machine does not answer.
+    Unknown,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Finish {
+    /// From its start to its end, if it is known to have run.
+    pub ran: Option<(Time, Time)>,
+    pub cause: Cause,
+    pub exit_code: Option<i32>,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+pub struct Machine {
+    pub name: String,
+    pub cpu_millis: u64,
+    pub memory_bytes: u64,
+    pub gpus: Vec<Gpu>,
+    /// What needs one that is down or cordoned waits for it.
+    pub is_open: bool,
+}
+
+/// A whole device, or a MIG slice.
+#[derive(Debug, Clone, PartialEq)]
+pub struct Gpu {
+    /// The same after a restart.
+    pub id: String,
+    pub kind: Name,
+    pub has_fractions: bool,
+}
+
+impl Gpu {
+    /// From a product's name, such as "NVIDIA H100 PCIe", to a type that plans can price: `h100-pcie`.
+    pub fn kind_of(product: &str) -> Name {
+        let product = product.to_ascii_lowercase();
+        let words = product.split(|c: char| !c.is_ascii_alphanumeric() && !"._".contains(c));
+        let kind =
+            words.filter(|word| !matches!(*word, "" | "nvidia" | "tesla" | "geforce")).collect::<Vec<_>>().join("-");
+        kind[kind.len().saturating_sub(32)..].trim_start_matches(['-', '.', '_']).parse().unwrap_or(Name::fixed("gpu"))
+    }
+}
+
+impl Finish {
+    pub fn unstarted(cause: Cause, detail: impl Into<String>) -> Self {
+        Self { ran: None, cause, exit_code: None, detail: detail.into() }
+    }
+}
+
+/// What model workers run on.
+#[derive(Debug, Clone, Default)]
+pub struct Hardware {
+    pub processor: String,
+    pub gpu_types: Vec<Name>,
+    /// Whether they cannot see this machine's files.
+    pub is_remote: bool,
+}
+
+/// An error with the code `Unavailable` is worth another try. The others' messages are for the tenant.
+#[async_trait::async_trait]
+pub trait Driver: Send + Sync {
+    fn hardware(&self) -> Hardware;
+    fn machines(&self) -> Vec<Machine>;
+    /// Says why it can run no command at all, if so.
+    fn check_usable(&self) -> Result<()>;
+
+    /// Every run of this installation that has left anything behind, and no other. `None` while it cannot tell.
+    fn observe(&self) -> Option<HashMap<RunId, Phase>>;
+    /// Returns once that may have changed since the last call.
+    async fn changed(&self);
+
+    /// Returns once the run's keeper waits for [`Request::Begin`]. It may be repeated, or dropped halfway.
+    async fn start(&self, run: &Run) -> Result<()>;
+    /// Makes a request of a run's keeper.
+    async fn open(&self, run: RunId, request: Request) -> Result<Channel>;
+    /// The command's output after `skip` bytes, until it ends.
+    async fn log(&self, run: RunId, skip: u64) -> Result<Box<dyn AsyncRead + Send + Unpin>>;
+    /// Returns once nothing is left of the run, and its GPUs are free. That holds for one that it never knew.
+    async fn remove(&self, run: RunId) -> Result<()>;
+    async fn remove_volume(&self, tenant: TenantId, volume: VolumeId) -> Result<()>;
+
+    async fn start_worker(&self, worker: Worker, placement: &Placement, quota: Limits) -> Result<Channel>;
+    /// Ends a worker if it still runs, and forgets it. `None` if it is not known.
+    async fn stop_worker(&self, id: RunId) -> Option<Exit>;
+}
+
+/// What serving needs of the provisioner. A worker ends when its channel closes.
+#[async_trait::async_trait]
+pub trait Workers: Send + Sync {
+    fn hardware(&self) -> Hardware;
+    async fn start(&self, worker: Worker) -> Result<Channel>;
+    async fn stop(&self, id: RunId) -> Option<Exit>;
+}
+
+/// A keeper's own refusal is for the tenant. A broken connection may mend.
+pub fn keeper_error(error: io::Error) -> Error {
+    match error.downcast::<Error>() {
+        Ok(ours) => ours,
+        Err(error) if error.kind() == anser_keeper::client::REFUSED => Code::InvalidRequest.because(error.to_string()),
+        Err(error) => Code::Unavailable.because(format!("the workload cannot be reached ({})", error.kind())),
+    }
+}

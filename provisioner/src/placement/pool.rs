@@ -1,0 +1,159 @@
+//! What is free on each machine, and the best fit for a request.
+
+use std::collections::HashMap;
+
+use anser_base::{Name, TenantId};
+
+use super::{Holder, Placement, WHOLE};
+use crate::{Machine, Resources};
+
+pub struct Pool<'a> {
+    pub(super) rooms: Vec<Room<'a>>,
+    by_name: HashMap<&'a str, usize>,
+}
+
+#[derive(Clone)]
+pub(super) struct Room<'a> {
+    pub machine: &'a Machine,
+    /// These two go below zero if the machine has shrunk, or is being kept for a waiter.
+    cpu_millis: i128,
+    memory_bytes: i128,
+    /// In the order of the machine's GPUs.
+    slots: Vec<Slot>,
+    pub is_reserved: bool,
+}
+
+#[derive(Clone, Copy)]
+struct Slot {
+    used: u32,
+    /// The last to take a part of it.
+    tenant: Option<TenantId>,
+    is_trusted: bool,
+}
+
+/// The lowest is the best: what would be left of a shared GPU, then the whole GPUs and the CPU left on its machine.
+type Waste = (u32, usize, i128);
+
+impl<'a> Pool<'a> {
+    pub fn new<'h>(machines: &'a [Machine], trusted: &[Name], holders: impl IntoIterator<Item = &'h Holder>) -> Self {
+        let room = |machine: &'a Machine| Room {
+            machine,
+            cpu_millis: machine.cpu_millis.into(),
+            memory_bytes: machine.memory_bytes.into(),
+            slots: machine
+                .gpus
+                .iter()
+                .map(|gpu| Slot { used: 0, tenant: None, is_trusted: trusted.contains(&gpu.kind) })
+                .collect(),
+            is_reserved: false,
+        };
+        let by_name = machines.iter().enumerate().map(|(index, machine)| (machine.name.as_str(), index)).collect();
+        let mut pool = Self { rooms: machines.iter().map(room).collect(), by_name };
+        for Holder { tenant, resources, placement, .. } in holders {
+            if let Some(index) = pool.index_of(placement) {
+                pool.rooms[index].take(*tenant, resources, placement);
+            }
+        }
+        pool
+    }
+
+    pub(super) fn index_of(&self, placement: &Placement) -> Option<usize> {
+        self.by_name.get(placement.machine.as_str()).copied()
+    }
+
+    /// Takes the tightest fit, so that whole GPUs and whole machines stay free.
+    pub fn place(&mut self, tenant: TenantId, wanted: &Resources) -> Option<Placement> {
+        let fits = self
+            .rooms
+            .iter_mut()
+            .filter(|room| room.machine.is_open)
+            .filter_map(|room| Some((room.fit(tenant, wanted)?, room)));
+        let ((_, first), room) = fits.min_by_key(|&((waste, _), _)| waste)?;
+        let free = (first..room.slots.len()).filter(|&slot| slot == first || room.has_room(slot, tenant, wanted));
+        let gpus = free.take(wanted.gpu_millis.div_ceil(WHOLE) as usize).map(|slot| room.machine.gpus[slot].id.clone());
+        let placement = Placement { machine: room.machine.name.clone(), gpus: gpus.collect() };
+        room.take(tenant, wanted, &placement);
+        Some(placement)
+    }
+
+    /// Whether any machine has room, even one that takes nothing just now.
+    pub fn could_fit(&self, wanted: &Resources) -> bool {
+        self.rooms.iter().any(|room| room.fit(TenantId(uuid::Uuid::nil()), wanted).is_some())
+    }
+
+    /// Whether that very GPU has room.
+    pub fn fits_at(&self, tenant: TenantId, wanted: &Resources, placement: &Placement) -> bool {
+        self.index_of(placement).map(|index| &self.rooms[index]).is_some_and(|room| {
+            let slots = room.machine.gpus.iter().enumerate().filter(|(_, gpu)| placement.gpus.contains(&gpu.id));
+            slots.map(|(slot, _)| slot).any(|slot| room.has_room(slot, tenant, wanted))
+        })
+    }
+
+    /// The GPUs of which any part is taken.
+    pub fn gpus_in_use(&self) -> usize {
+        self.rooms.iter().flat_map(|room| &room.slots).filter(|slot| slot.used > 0).count()
+    }
+}
+
+impl Room<'_> {
+    fn has_room(&self, slot: usize, tenant: TenantId, wanted: &Resources) -> bool {
+        let (Slot { used, tenant: holder, is_trusted }, gpu) = (self.slots[slot], &self.machine.gpus[slot]);
+        used + wanted.gpu_millis.min(WHOLE) <= WHOLE
+            && (used == 0 || is_trusted || holder == Some(tenant))
+            && (gpu.has_fractions || wanted.gpu_millis >= WHOLE)
+            && wanted.gpu_type.as_ref() == Some(&gpu.kind)
+    }
+
+    /// With the first slot to take.
+    pub fn fit(&self, tenant: TenantId, wanted: &Resources) -> Option<(Waste, usize)> {
+        let lacks = |free: i128, wanted: u64| wanted > 0 && free < wanted.into();
+        if lacks(self.cpu_millis, wanted.cpu_millis.into()) || lacks(self.memory_bytes, wanted.memory_bytes) {
+            return None;
+        }
+        let mut usable = (0..self.slots.len()).filter(|&slot| self.has_room(slot, tenant, wanted));
+        let (left, slot) = match wanted.gpu_millis {
+            0 => (0, 0),
+            1..WHOLE => usable.map(|slot| (WHOLE - self.slots[slot].used - wanted.gpu_millis, slot)).min()?,
+            whole => (0, usable.next().filter(|_| 1 + usable.count() >= (whole / WHOLE) as usize)?),
+        };
+        Some(((left, self.free_gpus(), self.cpu_millis), slot))
+    }
+
+    pub fn free_gpus(&self) -> usize {
+        self.slots.iter().filter(|slot| slot.used == 0).count()
+    }
+
+    fn slots_at<'s>(&'s mut self, placement: &'s Placement) -> impl Iterator<Item = &'s mut Slot> {
+        self.slots
+            .iter_mut()
+            .zip(&self.machine.gpus)
+            .filter(|(_, gpu)| placement.gpus.contains(&gpu.id))
+            .map(|(slot, _)| slot)
+    }
+
+    fn take(&mut self, tenant: TenantId, resources: &Resources, placement: &Placement) {
+        self.cpu_millis -= i128::from(resources.cpu_millis);
+        self.memory_bytes -= i128::from(resources.memory_bytes);
+        for slot in self.slots_at(placement) {
+            (slot.used, slot.tenant) = (slot.used + resources.gpu_millis.min(WHOLE), Some(tenant));
+        }
+    }
+
+    pub fn release(&mut self, Holder { resources, placement, .. }: &Holder) {
+        self.cpu_millis += i128::from(resources.cpu_millis);
+        self.memory_bytes += i128::from(resources.memory_bytes);
+        self.slots_at(placement).for_each(|slot| slot.used -= resources.gpu_millis.min(WHOLE));
+    }
+
+    /// Keeps what comes free here from those further back in the queue.
+    pub fn reserve(&mut self, tenant: TenantId, wanted: &Resources) {
+        self.take(tenant, wanted, &Placement::default());
+        let of_its_type = self
+            .slots
+            .iter_mut()
+            .zip(&self.machine.gpus)
+            .filter(|(_, gpu)| wanted.gpu_type.as_ref() == Some(&gpu.kind));
+        of_its_type.for_each(|(slot, _)| slot.used = WHOLE);
+        self.is_reserved = true;
+    }
+}

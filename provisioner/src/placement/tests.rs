@@ -1,0 +1,120 @@
+use std::{cmp::Reverse, collections::HashMap};
+
+use anser_base::Name;
+
+use super::*;
+use crate::{Gpu, Machine};
+
+fn machine(name: usize, gpus: usize) -> Machine {
+    let gpu = |index| Gpu { id: format!("{name}/{index}"), kind: Name::fixed("h100"), has_fractions: true };
+    Machine {
+        name: name.to_string(),
+        cpu_millis: 64_000,
+        memory_bytes: 1 << 40,
+        gpus: (0..gpus).map(gpu).collect(),
+        is_open: true,
+    }
+}
+
+fn waiter(tenant: TenantId, gpu_millis: u32) -> Waiter {
+    let gpu_type = (gpu_millis > 0).then(|| Name::fixed("h100"));
+    let resources = Resources { cpu_millis: 1000, memory_bytes: 1 << 30, gpu_millis, gpu_type };
+    Waiter { id: WorkloadId::generate(), tenant, resources, priority: 0, is_preemptible: false, is_overdue: false }
+}
+
+fn decide(machines: &[Machine], holders: &[Holder], waiters: &[Waiter]) -> Decisions {
+    schedule(machines, &[], holders, waiters, |_| [u64::MAX; 3])
+}
+
+fn started(decisions: &Decisions) -> Vec<WorkloadId> {
+    decisions.start.iter().map(|(id, _)| *id).collect()
+}
+
+fn running(machines: &[Machine], waiters: &[Waiter]) -> Vec<Holder> {
+    let holder = |(id, placement)| {
+        let waiter = waiters.iter().find(|waiter| waiter.id == id).unwrap();
+        let tenure = if waiter.is_preemptible { Tenure::Preemptible(Reverse(id)) } else { Tenure::Firm };
+        Holder { tenant: waiter.tenant, resources: waiter.resources.clone(), placement, tenure }
+    };
+    decide(machines, &[], waiters).start.into_iter().map(holder).collect()
+}
+
+#[test]
+fn fractions_pack_and_only_a_trusted_type_is_shared_between_tenants() {
+    let (machines, [acme, other]) = ([machine(0, 2)], [(); 2].map(|()| TenantId::generate()));
+    let waiters = [waiter(acme, 250), waiter(acme, 750), waiter(acme, 1000)];
+    assert_eq!(decide(&machines, &[], &waiters).start.len(), 3);
+
+    let waiters = [waiter(acme, 250), waiter(other, 250), waiter(acme, 1000)];
+    assert_eq!(decide(&machines, &[], &waiters).wait, [(waiters[2].id, Wait::Room)]);
+    assert_eq!(schedule(&machines, &[Name::fixed("h100")], &[], &waiters, |_| [u64::MAX; 3]).wait, []);
+}
+
+#[test]
+fn tenants_take_turns_and_each_ones_jobs_go_by_priority_within_its_quota() {
+    let [early, late] = [(); 2].map(|()| TenantId::generate());
+    let mut waiters: Vec<_> = [early, early, early, early, late, late].map(|tenant| waiter(tenant, 1000)).into();
+    waiters[3].priority = 1;
+    assert_eq!(started(&decide(&[machine(0, 4)], &[], &waiters)), [3, 4, 0, 5].map(|index| waiters[index].id));
+
+    let limited = schedule(&[machine(0, 4)], &[], &[], &waiters[4..], |_| [u64::MAX, u64::MAX, 1000]);
+    assert_eq!(limited.wait, [(waiters[5].id, Wait::Quota("GPUs"))]);
+}
+
+#[test]
+fn small_jobs_pass_a_large_one_only_until_it_is_overdue() {
+    let (machines, acme) = ([machine(0, 2)], TenantId::generate());
+    let holders = running(&machines, &[waiter(acme, 1000)]);
+    let mut waiters = [waiter(acme, 2000), waiter(acme, 1000), waiter(acme, 0)];
+    assert_eq!(started(&decide(&machines, &holders, &waiters)), [waiters[1].id, waiters[2].id]);
+    waiters[0].is_overdue = true;
+    assert_eq!(started(&decide(&machines, &holders, &waiters)), [waiters[2].id]);
+}
+
+#[test]
+fn only_as_many_are_preempted_as_must_be_and_only_once() {
+    let (machines, acme) = ([machine(0, 2)], TenantId::generate());
+    let cheap = [1000, 1000, 0].map(|gpus| Waiter { is_preemptible: true, ..waiter(acme, gpus) });
+    let (mut holders, urgent) = (running(&machines, &cheap), [waiter(acme, 1000)]);
+    assert_eq!(decide(&machines, &holders, &cheap[..1]).preempt, []);
+    assert_eq!(decide(&machines, &holders, &urgent).preempt, [cheap[1].id]);
+
+    holders[1].tenure = Tenure::Leaving;
+    let next = decide(&machines, &holders, &urgent);
+    assert_eq!((next.preempt, next.wait), (vec![], vec![(urgent[0].id, Wait::Handover)]));
+}
+
+#[test]
+fn one_that_was_preempted_does_not_take_its_place_back() {
+    let cheap = Waiter { is_preemptible: true, ..waiter(TenantId::generate(), 1000) };
+    let waiters = [cheap, waiter(TenantId::generate(), 1000)];
+    assert_eq!(started(&decide(&[machine(0, 1)], &[], &waiters)), [waiters[1].id]);
+}
+
+#[test]
+fn a_closed_machine_is_waited_for() {
+    let (machines, waiters) = ([Machine { is_open: false, ..machine(0, 1) }], [waiter(TenantId::generate(), 1000)]);
+    assert!(Pool::new(&machines, &[], []).could_fit(&waiters[0].resources));
+    assert_eq!(decide(&machines, &[], &waiters).wait, [(waiters[0].id, Wait::Room)]);
+}
+
+#[test]
+fn nothing_is_ever_overfilled_or_shared_between_tenants() {
+    for seed in 0..50 {
+        let (mut rng, tenants) = (fastrand::Rng::with_seed(seed), [(); 3].map(|()| TenantId::generate()));
+        let machines: Vec<_> =
+            (0..3).map(|name| Machine { cpu_millis: 9000, ..machine(name, rng.usize(0..5)) }).collect();
+        let mut draw = |_| waiter(tenants[rng.usize(0..3)], [0, 100, 250, 600, 1000, 2000][rng.usize(0..6)]);
+        let holders = running(&machines, &(0..40).map(&mut draw).collect::<Vec<_>>());
+        let mut gpus = HashMap::new();
+        for Holder { tenant, resources, placement, .. } in &holders {
+            assert_eq!(placement.gpus.len() as u32, resources.gpu_millis.div_ceil(WHOLE), "seed {seed}");
+            assert!(holders.iter().filter(|it| it.placement.machine == placement.machine).count() <= 9, "seed {seed}");
+            for gpu in &placement.gpus {
+                let (owner, used) = gpus.entry(gpu).or_insert((tenant, 0));
+                *used += resources.gpu_millis.min(WHOLE);
+                assert!(*owner == tenant && *used <= WHOLE, "seed {seed}");
+            }
+        }
+    }
+}

@@ -1,0 +1,194 @@
+//! The slow steps of a run. Each can be repeated, and cut short at any point.
+
+use std::{io, sync::Arc, time::Duration};
+
+use anser_base::{Code, Error, Result, RunId, Scoped, WorkloadId};
+use anser_keeper::{Activity, HOME, OUTPUT, Request};
+use futures_util::{StreamExt, TryStreamExt, future::OptionFuture, stream};
+use sea_orm::{ColumnTrait, QueryFilter};
+
+use crate::{
+    Image, Kind, Pace, Provisioner, Run, archives,
+    entity::{status::Model as Row, volume, workload},
+    environments, keeper_error,
+    spec::Spec,
+    volumes::{self, Purpose},
+};
+
+/// A keeper may be its tenant's to stall.
+const PATIENCE: Duration = Duration::from_secs(30);
+const SLOWEST_OUTPUT_BYTES_PER_SECOND: u32 = 1 << 20;
+const EMPTY_ARCHIVE_BYTES: u64 = 1024;
+const OUTPUT_TRIES: u32 = 3;
+/// Of a core, in thousandths.
+const BUSY_CPU_MILLIS: u64 = 50;
+
+async fn within<T>(time: Duration, work: impl Future<Output = Result<T>>) -> Result<T> {
+    tokio::time::timeout(time, work)
+        .await
+        .map_err(|_| Code::Unavailable.because("the workload did not answer in time"))?
+}
+
+impl Provisioner {
+    async fn spec_of(&self, row: &Row) -> Result<Spec> {
+        let whole = workload::Entity::of(row.tenant_id)
+            .filter(workload::Column::Id.eq(row.id))
+            .one(self.database.read())
+            .await?;
+        Ok(whole.ok_or_else(|| Error::not_found("workload", row.id))?.spec)
+    }
+
+    pub(super) async fn launch(self: &Arc<Self>, row: &Row, id: RunId) -> Result<()> {
+        self.driver.start(&self.resolve(row, id).await?).await?;
+        let mut keeper = self.driver.open(id, Request::Begin).await?;
+        match (keeper.answer().await.map_err(keeper_error)?, row.demand.archive) {
+            (false, _) => Ok(()),
+            (true, Some(archive)) => keeper.send_stream(archives::read(self.archive_file(archive)).await?).await,
+            (true, None) => keeper.send_stream(stream::empty()).await,
+        }
+        .map_err(keeper_error)
+    }
+
+    async fn resolve(self: &Arc<Self>, row: &Row, id: RunId) -> Result<Run> {
+        let (Spec { mut command, setup }, tenant, reader) =
+            (self.spec_of(row).await?, row.tenant_id, self.database.read());
+        let mut disks = Vec::new();
+        for (mount, &volume) in setup.mounts.iter().zip(&row.demand.volumes) {
+            let found = volume::Entity::of(tenant).filter(volume::Column::Id.eq(volume)).one(reader).await?;
+            disks.push(
+                found.ok_or_else(|| Error::not_found("volume", &mount.volume))?.at(&mount.path, mount.is_read_only),
+            );
+        }
+        let attached = volumes::lookup(reader, tenant, Purpose::Attached, &volumes::name_for(row.id)?).await?;
+        disks.extend(
+            attached.map(|own| own.at(if row.kind == Kind::Build { environments::FOLDER } else { HOME }, false)),
+        );
+
+        let (mut reference, mut login) = (
+            setup.image.or_else(|| self.settings.default_image.clone()),
+            setup.image_secret.map(|name| (tenant, name)),
+        );
+        let environment =
+            match OptionFuture::from(row.demand.environment.map(|id| self.prepare_environment(tenant, id))).await {
+                // It was shared, and is no longer. The home folder must stay within reach.
+                Some(Err(error)) if error.code == Code::NotFound && row.kind == Kind::Workspace => {
+                    let notice = "echo 'anser: its environment is gone, so it has the default'; exec \"$@\"";
+                    command.splice(..0, ["sh", "-c", notice, "anser"].map(Into::into));
+                    None
+                }
+                outcome => outcome.transpose()?,
+            };
+        if let Some((environment, packages)) = environment {
+            (reference, login) =
+                (environment.image, environment.image_secret.map(|name| (environment.tenant_id, name)));
+            if let Some(packages) = packages {
+                disks.push(packages.at(environments::FOLDER, true));
+                // Only from within is the image's own PATH known. What was built with a shell has one.
+                let first_on_path =
+                    format!("export VIRTUAL_ENV={0} PATH={0}/bin:$PATH; exec \"$@\"", environments::FOLDER);
+                command.splice(..0, ["sh".into(), "-c".into(), first_on_path, "anser".into()]);
+            }
+        }
+        let login = match login {
+            Some((owner, secret)) => Some(self.reveal(reader, owner, &secret).await?),
+            None => None,
+        };
+
+        let mut variables: std::collections::BTreeMap<_, _> =
+            [("HOME", HOME), ("USER", "anser"), ("PYTHONUNBUFFERED", "1")]
+                .map(|(name, value)| (name.to_owned(), value.to_owned()))
+                .into();
+        // Libraries would start a thread for each of the machine's cores.
+        variables.insert("OMP_NUM_THREADS".into(), row.demand.resources.cpu_millis.div_ceil(1000).to_string());
+        variables.extend(setup.variables);
+        for (variable, secret) in setup.secrets {
+            variables.insert(variable, self.reveal(reader, tenant, &secret).await?);
+        }
+        // NVIDIA's container runtime hands out devices by these.
+        variables.retain(|name, _| !name.starts_with("NVIDIA_") && name != "CUDA_VISIBLE_DEVICES");
+        let ours = [
+            ("ANSER_OUTPUT", OUTPUT.into()),
+            ("ANSER_JOB", row.name.to_string()),
+            ("ANSER_ATTEMPT", row.progress.attempts.to_string()),
+        ];
+        variables.extend(ours.map(|(name, value)| (name.into(), value)));
+        Ok(Run {
+            id,
+            tenant,
+            quota: self.tenants.limits_of(tenant)?,
+            kind: Some(row.kind),
+            command,
+            variables,
+            image: reference.map(|reference| Image { reference, login }),
+            resources: row.demand.resources.clone(),
+            placement: row.progress.placement.clone(),
+            scratch_bytes: setup.scratch_bytes.unwrap_or_default(),
+            disks,
+        })
+    }
+
+    pub(super) async fn terminate(&self, run: RunId) -> Result<()> {
+        let request = Request::Terminate { grace_seconds: self.settings.stop_grace.as_secs() };
+        within(PATIENCE, async { self.driver.open(run, request).await?.answer().await.map_err(keeper_error) }).await
+    }
+
+    /// Takes the rest of the log and the output, and removes the run. Returns the output's size.
+    pub(super) async fn finish(&self, row: &Row, run: RunId, has_ended: bool) -> Result<u64> {
+        let (tenant, output) = (row.tenant_id, self.output_file(row.tenant_id, row.id));
+        if has_ended {
+            let _ = within(PATIENCE, self.copy_log(tenant, row.id, run, row.progress.other_log_bytes)).await;
+        }
+        if has_ended && row.kind == Kind::Job && !row.will_run_again() && !output.exists() {
+            let mut outcome = self.keep_output(row, run).await;
+            for _ in 1..OUTPUT_TRIES {
+                if outcome.as_ref().is_err_and(|error| error.code == Code::Unavailable) {
+                    tokio::time::sleep(Duration::from_secs(1)).await;
+                    outcome = self.keep_output(row, run).await;
+                }
+            }
+            if let Err(error) = outcome {
+                self.append_to_log(
+                    tenant,
+                    row.id,
+                    format!("anser: the output could not be kept: {error}\n").as_bytes(),
+                )?;
+            }
+        }
+        self.driver.remove(run).await?;
+        Ok(output.metadata().ok().filter(|_| row.kind == Kind::Job).map_or(0, |file| file.len()))
+    }
+
+    async fn keep_output(&self, row: &Row, run: RunId) -> Result<()> {
+        let scratch_bytes = self.spec_of(row).await?.setup.scratch_bytes.unwrap_or_default();
+        let (mut keeper, mut pace) =
+            (self.driver.open(run, Request::GetOutput).await?, Pace::new(SLOWEST_OUTPUT_BYTES_PER_SECOND));
+        pace.wait_for(keeper.answer::<()>()).await?.map_err(keeper_error)?;
+        let chunks = stream::try_unfold((keeper.into_stream().boxed(), pace), async |(mut chunks, mut pace)| {
+            let chunk = pace.wait_for(chunks.try_next()).await.map_err(io::Error::other)??;
+            Ok(chunk.inspect(|chunk| pace.count(chunk.len())).map(|chunk| (chunk, (chunks, pace))))
+        });
+        match self.receive(chunks, scratch_bytes).await? {
+            empty if empty.size_bytes <= EMPTY_ARCHIVE_BYTES => Ok(()),
+            output => output.keep_as(self.output_file(row.tenant_id, row.id)).await,
+        }
+    }
+
+    /// Returns once a workspace has been idle for `timeout`, counted from now at the earliest.
+    pub(super) async fn await_idleness(&self, id: WorkloadId, run: RunId, timeout: Duration) {
+        self.active_at.lock().insert(id, self.clock.now());
+        let (pause, mut before) =
+            ((timeout / 4).clamp(Duration::from_secs(1), Duration::from_mins(1)), Activity::default());
+        while self.active_at.lock().get(&id).is_some_and(|&time| self.clock.now() < time + timeout) {
+            tokio::time::sleep(pause).await;
+            let ask = async {
+                self.driver.open(run, Request::Activity).await?.answer::<Activity>().await.map_err(keeper_error)
+            };
+            let Ok(now) = within(PATIENCE, ask).await else { continue };
+            let is_computing = now.cpu_millis.saturating_sub(before.cpu_millis) > BUSY_CPU_MILLIS * pause.as_secs();
+            if is_computing || now.has_busy_kernel || now.last_heard != before.last_heard {
+                self.touch(id);
+            }
+            before = now;
+        }
+    }
+}

@@ -1,0 +1,240 @@
+//! A workload's life, as a pure function of its row and of what is seen.
+//!
+//! ```text
+//! queued -> starting -> running -> stopping -> succeeded, failed, cancelled or stopped
+//!    ^--------------------------------'  (preempted, or to be retried)
+//! ```
+
+use std::{ops::Range, time::Duration};
+
+use anser_base::{RunId, Time};
+use sea_orm::{DeriveValueType, FromJsonQueryResult};
+use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
+
+use crate::{Kind, Phase, entity::status::Model as Row, placement::Placement};
+
+/// Pulling a large image takes this long at the most.
+const START_TIMEOUT: Duration = Duration::from_hours(1);
+/// A run that is lost before its command starts costs no retry, this many times.
+const FREE_RESTARTS: u32 = 3;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, DeriveValueType)]
+#[strum(serialize_all = "lowercase")]
+#[sea_orm(value_type = "String")]
+pub enum State {
+    Queued,
+    Starting,
+    Running,
+    /// It is not billed, and keeps its place until nothing is left of it.
+    Stopping,
+    Succeeded,
+    Failed,
+    Cancelled,
+    Stopped,
+}
+
+impl State {
+    pub const ACTIVE: [Self; 4] = [Self::Queued, Self::Starting, Self::Running, Self::Stopping];
+
+    pub fn is_active(self) -> bool {
+        Self::ACTIVE.contains(&self)
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum Cause {
+    Exited,
+    OutOfMemory,
+    OutOfDisk,
+    CannotStart,
+    Lost,
+    TimeLimit,
+    NoCredit,
+    Preempted,
+    Idle,
+    Cancelled,
+    Operator,
+}
+
+/// Somebody's wish that it stop.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, FromJsonQueryResult)]
+pub struct Stop {
+    pub at: Time,
+    pub cause: Cause,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, FromJsonQueryResult)]
+#[serde(default)]
+pub struct Progress {
+    pub queued_at: Time,
+    pub attempts: u32,
+    pub failures: u32,
+    /// Billed for the attempts that are over.
+    pub earlier_seconds: u64,
+    /// Set from its placing until nothing is left of the attempt.
+    pub run: Option<RunId>,
+    pub placement: Placement,
+    pub placed_at: Time,
+    pub started_at: Option<Time>,
+    pub ending: Option<Ending>,
+    /// The bytes of the log that are not this attempt's output.
+    pub other_log_bytes: u64,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Ending {
+    pub at: Time,
+    pub cause: Cause,
+    pub exit_code: Option<i32>,
+    pub detail: String,
+}
+
+impl Ending {
+    pub fn new(at: Time, cause: Cause, detail: impl Into<String>) -> Self {
+        Self { at, cause, exit_code: None, detail: detail.into() }
+    }
+
+    pub fn reason(&self) -> String {
+        let reason = match self.cause {
+            Cause::Exited => return format!("it exited with the code {}", self.exit_code.unwrap_or(-1)),
+            Cause::OutOfMemory => "it ran out of memory",
+            Cause::OutOfDisk => "it ran out of disk",
+            Cause::CannotStart => "it could not start",
+            Cause::Lost => "it was lost with its machine",
+            Cause::TimeLimit => "it reached its time limit",
+            Cause::NoCredit => "it cannot be paid for",
+            Cause::Preempted => "it was preempted",
+            Cause::Idle => "it was idle",
+            Cause::Cancelled => "it was told to stop",
+            Cause::Operator => "the operator stopped it",
+        };
+        if self.detail.is_empty() { reason.into() } else { format!("{reason}: {}", self.detail) }
+    }
+}
+
+pub struct Facts<'a> {
+    pub now: Time,
+    /// Absent if the driver does not have the run.
+    pub phase: Option<&'a Phase>,
+    /// Whether the driver has had it.
+    pub was_launched: bool,
+    /// The reconciler's own reason to end it.
+    pub verdict: Option<(Cause, String)>,
+}
+
+impl Row {
+    pub fn place(&mut self, placement: Placement, now: Time, log_bytes: u64) {
+        let (progress, run) = (std::mem::take(&mut self.progress), Some(RunId::generate()));
+        let (attempts, other_log_bytes) = (progress.attempts + 1, log_bytes);
+        self.progress = Progress {
+            attempts,
+            run,
+            placement,
+            placed_at: now,
+            started_at: None,
+            ending: None,
+            other_log_bytes,
+            ..progress
+        };
+        self.state = State::Starting;
+    }
+
+    /// For one that has a run. Returns the seconds to bill.
+    pub fn advance(&mut self, Facts { now, phase, was_launched, verdict }: Facts) -> Range<i64> {
+        let (since, seen_alive) = match phase {
+            Some(Phase::Running { since }) => (Some(*since), Some(now)),
+            Some(Phase::Ended(finish)) => finish.ran.unzip(),
+            _ => (None, None),
+        };
+        if let (State::Starting, Some(since)) = (self.state, since) {
+            // Another machine's clock may be off.
+            let since = since.max(self.progress.placed_at).min(now);
+            (self.state, self.progress.started_at, self.billed_until) =
+                (State::Running, Some(since), since.timestamp());
+        }
+        if let Some(ending) = &mut self.progress.ending {
+            if let Some(Phase::Ended(finish)) = phase {
+                ending.exit_code = ending.exit_code.or(finish.exit_code);
+            }
+            return 0..0;
+        }
+        self.progress.ending = self.ending(now, phase, was_launched, verdict);
+        if self.progress.ending.is_some() {
+            self.state = State::Stopping;
+        }
+        let (Some(started_at), Some(seen_alive)) = (self.progress.started_at, seen_alive) else { return 0..0 };
+        let until = match &self.progress.ending {
+            Some(ending) if ending.at < started_at && self.stop.is_some() => return 0..0,
+            Some(ending) => ending.at.min(seen_alive).timestamp().max(started_at.timestamp() + 1),
+            // Word of its end may be on its way.
+            None => now.timestamp() - 1,
+        };
+        let from = self.billed_until;
+        self.billed_until = until.max(from);
+        from..self.billed_until
+    }
+
+    fn ending(
+        &self,
+        now: Time,
+        phase: Option<&Phase>,
+        was_launched: bool,
+        verdict: Option<(Cause, String)>,
+    ) -> Option<Ending> {
+        let by_itself = match phase {
+            Some(Phase::Ended(finish)) => {
+                let at = finish.ran.map_or(now, |(_, end)| end.min(now));
+                Some(Ending { exit_code: finish.exit_code, ..Ending::new(at, finish.cause, &finish.detail) })
+            }
+            Some(Phase::Waiting(_)) if self.state == State::Running => Some(Ending::new(now, Cause::Lost, "")),
+            None if was_launched || self.state == State::Running => Some(Ending::new(now, Cause::Lost, "")),
+            _ => None,
+        };
+        let asked = self.stop.map(|stop| Ending::new(stop.at, stop.cause, ""));
+        let limit = self.progress.started_at.zip(self.demand.time_limit_seconds);
+        let late = match limit.map(|(start, seconds)| start + Duration::from_secs(seconds)) {
+            Some(end) if end <= now => Some(Ending::new(now, Cause::TimeLimit, "")),
+            _ if self.state == State::Starting && self.progress.placed_at + START_TIMEOUT <= now => {
+                Some(Ending::new(now, Cause::CannotStart, "it took over an hour"))
+            }
+            _ => None,
+        };
+        let verdict = verdict.map(|(cause, detail)| Ending::new(now, cause, detail));
+        [by_itself, asked, verdict, late].into_iter().flatten().min_by_key(|ending| ending.at)
+    }
+
+    /// Whether the attempt that is ending is followed by another.
+    pub fn will_run_again(&self) -> bool {
+        let (progress, Some(ending), None) = (&self.progress, &self.progress.ending, self.stop) else { return false };
+        match ending.cause {
+            Cause::Preempted => true,
+            Cause::Lost if progress.started_at.is_none() => progress.attempts <= progress.failures + FREE_RESTARTS,
+            Cause::Exited if ending.exit_code == Some(0) => false,
+            Cause::Exited | Cause::OutOfMemory | Cause::Lost => progress.failures < self.demand.retries,
+            _ => false,
+        }
+    }
+
+    /// Once nothing is left of its run.
+    pub fn conclude(&mut self, now: Time) {
+        let (runs_again, progress) = (self.will_run_again(), &mut self.progress);
+        if let (Some(_), Some(started_at)) = (progress.run.take(), progress.started_at) {
+            progress.earlier_seconds += self.billed_until.abs_diff(started_at.timestamp());
+        }
+        let Some(ending) = &progress.ending else { return };
+        self.state = match (self.kind, ending.cause) {
+            _ if runs_again => {
+                progress.failures += u32::from(ending.cause != Cause::Preempted && progress.started_at.is_some());
+                progress.queued_at = now;
+                State::Queued
+            }
+            (Kind::Workspace, Cause::Cancelled | Cause::Operator | Cause::Idle | Cause::NoCredit) => State::Stopped,
+            (Kind::Job | Kind::Build, Cause::Exited) if ending.exit_code == Some(0) => State::Succeeded,
+            (_, Cause::Cancelled | Cause::Operator | Cause::Preempted) => State::Cancelled,
+            _ => State::Failed,
+        };
+    }
+}

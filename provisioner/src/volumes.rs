@@ -1,0 +1,330 @@
+//! Disks that outlive a workload. The driver creates one at its first use.
+
+use std::{io, sync::Arc};
+
+use anser_base::{
+    Code, Error, Name, Page, PageRequest, Result, RunId, Scoped, TenantId, Time, Transaction, Unscoped, VolumeId,
+    WorkloadId,
+};
+use anser_billing::Stored;
+use anser_keeper::Request;
+use anser_tenants::{Limits, Member};
+use bytes::Bytes;
+use futures_util::{Stream, StreamExt};
+use sea_orm::{
+    ActiveModelTrait, ColumnTrait, ConnectionTrait, DeriveValueType, IntoActiveModel, Order, PaginatorTrait,
+    QueryFilter, QuerySelect,
+    sea_query::{Expr, ExprTrait as _},
+};
+use strum::{Display, EnumString};
+
+use crate::{
+    Channel, Disk, Provisioner, Run,
+    entity::{
+        archive,
+        volume::{self, Column},
+        workload,
+    },
+    keeper_error, spec,
+};
+
+const MAX_VOLUMES: u64 = 1000;
+const MAX_PATH_BYTES: usize = 1000;
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, DeriveValueType)]
+#[strum(serialize_all = "lowercase")]
+#[sea_orm(value_type = "String")]
+pub enum Purpose {
+    Named,
+    /// A workspace's home folder, or an environment's packages.
+    Attached,
+    /// A copy of a shared environment that is not whole yet.
+    Unfilled,
+    /// Its row stays until the driver has removed it.
+    Discarded,
+}
+
+#[derive(Debug)]
+pub struct Volume {
+    pub name: Name,
+    pub size_bytes: u64,
+    pub created_at: Time,
+}
+
+impl From<volume::Model> for Volume {
+    fn from(row: volume::Model) -> Self {
+        Self { name: row.name, size_bytes: row.size_bytes.cast_unsigned(), created_at: row.created_at }
+    }
+}
+
+impl volume::Model {
+    pub(crate) fn at(&self, path: &str, is_read_only: bool) -> Disk {
+        Disk { id: self.id, size_bytes: self.size_bytes.cast_unsigned(), path: path.into(), is_read_only }
+    }
+}
+
+/// A keeper on a volume. Once this is dropped, the reconciler takes it for an orphan and removes it.
+pub(crate) struct Errand(Arc<Provisioner>, RunId);
+
+impl Drop for Errand {
+    fn drop(&mut self) {
+        self.0.errands.lock().remove(&self.1);
+        self.0.wanted.notify_one();
+    }
+}
+
+impl Provisioner {
+    pub async fn create_volume(&self, by: &Member, name: Name, size_bytes: Option<u64>) -> Result<Volume> {
+        let (size, transaction) = (spec::disk_size("a volume", size_bytes)?, self.database.write().await?);
+        let row = self.add_volume(&transaction, by.tenant(), Purpose::Named, name, size).await?;
+        self.tenants
+            .audit(&transaction, by.actor(), "volume.create", row.name.as_str(), format!("{size} bytes"))
+            .await?;
+        transaction.commit().await?;
+        self.meter_storage(by.tenant()).await;
+        Ok(row.into())
+    }
+
+    pub(crate) async fn add_volume(
+        &self,
+        transaction: &Transaction,
+        tenant_id: TenantId,
+        purpose: Purpose,
+        name: Name,
+        size: u64,
+    ) -> Result<volume::Model> {
+        let limits = self.tenants.lock_limits(transaction, tenant_id).await?;
+        if lookup(transaction, tenant_id, purpose, &name).await?.is_some() {
+            return Err(Error::already_exists("volume", name));
+        }
+        if volume::Entity::of(tenant_id).count(transaction).await? >= MAX_VOLUMES {
+            return Err(Code::QuotaExceeded
+                .because(format!("a tenant can have {MAX_VOLUMES} volumes, home folders and environments")));
+        }
+        self.check_disk(transaction, tenant_id, limits, size).await?;
+        let row = volume::Model {
+            id: VolumeId::generate(),
+            tenant_id,
+            purpose,
+            name,
+            size_bytes: size.cast_signed(),
+            created_at: self.clock.now(),
+        };
+        Ok(row.into_active_model().insert(transaction).await?)
+    }
+
+    pub async fn volume(&self, tenant: TenantId, name: &Name) -> Result<Volume> {
+        find(self.database.read(), tenant, name).await.map(Into::into)
+    }
+
+    pub async fn list_volumes(&self, tenant: TenantId, page: &PageRequest) -> Result<Page<Volume>> {
+        let rows = volume::Entity::of(tenant).filter(Column::Purpose.eq(Purpose::Named));
+        Ok(page.fetch::<Name, _>(self.database.read(), rows, Column::Name, Order::Asc).await?.map(Into::into))
+    }
+
+    pub async fn delete_volume(&self, by: &Member, name: &Name) -> Result<()> {
+        let transaction = self.database.write().await?;
+        self.tenants.lock_limits(&transaction, by.tenant()).await?;
+        let row = find(&transaction, by.tenant(), name).await?;
+        crate::workloads::check_unused(&transaction, by.tenant(), name, |demand| demand.volumes.contains(&row.id))
+            .await?;
+        discard(&transaction, &row).await?;
+        self.tenants.audit(&transaction, by.actor(), "volume.delete", name.as_str(), String::new()).await?;
+        transaction.commit().await?;
+        self.wanted.notify_one();
+        self.meter_storage(by.tenant()).await;
+        Ok(())
+    }
+
+    /// Unpacks a tar archive into the folder `path`.
+    pub async fn put_files(
+        self: &Arc<Self>,
+        tenant: TenantId,
+        name: &Name,
+        path: String,
+        archive: impl Stream<Item = io::Result<Bytes>>,
+    ) -> Result<()> {
+        let (row, _permit) = (find(self.database.read(), tenant, name).await?, self.transfer_permit(tenant)?);
+        let (_errand, mut channel) = self.send_on_errand(&row, Request::Put(checked(path)?)).await?;
+        // Where the driver cannot hold a volume to its size, this at least holds each upload to it.
+        let mut room = row.size_bytes.cast_unsigned();
+        let counted = archive.map(|chunk| {
+            let full =
+                || io::Error::other(Code::TooLarge.because(format!("the archive is larger than the volume {name}")));
+            chunk.and_then(|chunk| {
+                room.checked_sub(chunk.len() as u64).map(|left| room = left).map(|()| chunk).ok_or_else(full)
+            })
+        });
+        channel.send_stream(counted).await.map_err(keeper_error)
+    }
+
+    /// A tar archive of the file or folder at `path`.
+    pub async fn get_files(
+        self: &Arc<Self>,
+        tenant: TenantId,
+        name: &Name,
+        path: String,
+    ) -> Result<impl Stream<Item = io::Result<Bytes>> + use<>> {
+        let (row, permit) = (find(self.database.read(), tenant, name).await?, self.transfer_permit(tenant)?);
+        let files = self.read_volume(&row, checked(path)?).await?;
+        Ok(files.inspect(move |_| _ = &permit))
+    }
+
+    pub(crate) async fn read_volume(
+        self: &Arc<Self>,
+        row: &volume::Model,
+        path: String,
+    ) -> Result<impl Stream<Item = io::Result<Bytes>> + use<>> {
+        let (errand, mut channel) = self.send_on_errand(row, Request::Get(path.clone())).await?;
+        channel.answer::<()>().await.map_err(|error| match keeper_error(error) {
+            error if error.code == Code::InvalidRequest => {
+                Code::NotFound.because(format!("cannot read '{path}' in the volume: {error}"))
+            }
+            error => error,
+        })?;
+        Ok(channel.into_stream().inspect(move |_| _ = &errand))
+    }
+
+    pub(crate) async fn send_on_errand(
+        self: &Arc<Self>,
+        row: &volume::Model,
+        request: Request,
+    ) -> Result<(Errand, Channel)> {
+        self.driver.check_usable()?;
+        let errand = Errand(Arc::clone(self), RunId::generate());
+        self.errands.lock().insert(errand.1);
+        let (command, variables, resources, placement) = Default::default();
+        let (id, tenant, quota, disks) =
+            (errand.1, row.tenant_id, self.tenants.limits_of(row.tenant_id)?, vec![row.at("/volume", false)]);
+        let run = Run {
+            id,
+            tenant,
+            quota,
+            kind: None,
+            command,
+            variables,
+            image: None,
+            resources,
+            placement,
+            scratch_bytes: 0,
+            disks,
+        };
+        self.driver.start(&run).await?;
+        Ok((errand, self.driver.open(id, request).await?))
+    }
+
+    pub(crate) async fn remove_discarded_volumes(&self) -> Result<()> {
+        for row in volume::Entity::everywhere()
+            .filter(Column::Purpose.eq(Purpose::Discarded))
+            .all(self.database.read())
+            .await?
+        {
+            self.driver.remove_volume(row.tenant_id, row.id).await?;
+            volume::Entity::delete_of(row.tenant_id)
+                .filter(Column::Id.eq(row.id))
+                .exec(self.database.write_directly())
+                .await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn check_disk(
+        &self,
+        from: &impl ConnectionTrait,
+        tenant: TenantId,
+        limits: Limits,
+        more: u64,
+    ) -> Result<()> {
+        let (used, quota) = (disk_used(from, tenant).await?, limits.disk_bytes);
+        let full = || {
+            Code::QuotaExceeded
+                .because(format!("this tenant has {used} of its {quota} bytes of disk; delete volumes or old jobs"))
+        };
+        (used.saturating_add(more) <= quota).then_some(()).ok_or_else(full)
+    }
+
+    /// A failure is in the log, and is made good by the next change.
+    pub(crate) async fn meter_storage(&self, tenant: TenantId) {
+        let _ = self
+            .billing
+            .set_stored(tenant, Stored::Workloads, async |transaction| disk_used(transaction, tenant).await)
+            .await;
+    }
+}
+
+async fn disk_used(from: &impl ConnectionTrait, tenant: TenantId) -> Result<u64> {
+    async fn sum<E: Scoped>(from: &impl ConnectionTrait, rows: sea_orm::Select<E>, column: E::Column) -> Result<u64> {
+        let sum = rows.select_only().expr(Expr::col(column).sum().cast_as("bigint")).into_tuple::<Option<i64>>();
+        Ok(sum.one(from).await?.flatten().unwrap_or(0).cast_unsigned())
+    }
+    Ok(sum(
+        from,
+        volume::Entity::of(tenant).filter(ColumnTrait::ne(&Column::Purpose, Purpose::Discarded)),
+        Column::SizeBytes,
+    )
+    .await?
+        + sum(from, archive::Entity::of(tenant), archive::Column::SizeBytes).await?
+        + sum(from, workload::Entity::of(tenant), workload::Column::KeptBytes).await?)
+}
+
+fn checked(path: String) -> Result<String> {
+    let path = path.trim_start_matches('/');
+    match anser_keeper::files::within("".as_ref(), path) {
+        Ok(_) if path.len() <= MAX_PATH_BYTES => Ok(path.into()),
+        _ => {
+            Err(Code::InvalidRequest
+                .because(format!("a path in a volume has no '..', and up to {MAX_PATH_BYTES} bytes")))
+        }
+    }
+}
+
+pub(crate) async fn lookup(
+    from: &impl ConnectionTrait,
+    tenant: TenantId,
+    purpose: Purpose,
+    name: &Name,
+) -> Result<Option<volume::Model>> {
+    Ok(volume::Entity::of(tenant)
+        .filter(Column::Purpose.eq(purpose))
+        .filter(Column::Name.eq(name.clone()))
+        .one(from)
+        .await?)
+}
+
+pub(crate) async fn find(from: &impl ConnectionTrait, tenant: TenantId, name: &Name) -> Result<volume::Model> {
+    lookup(from, tenant, Purpose::Named, name).await?.ok_or_else(|| Error::not_found("volume", name))
+}
+
+/// What a volume is called that belongs to a workspace or an environment.
+pub(crate) fn name_for(owner: WorkloadId) -> Result<Name> {
+    owner.to_string().parse()
+}
+
+pub(crate) async fn relabel(
+    to: &impl ConnectionTrait,
+    row: &volume::Model,
+    purpose: Purpose,
+    name: Name,
+) -> Result<()> {
+    let update = volume::Entity::update_of(row.tenant_id).filter(Column::Id.eq(row.id));
+    update.col_expr(Column::Purpose, Expr::val(purpose)).col_expr(Column::Name, Expr::val(name)).exec(to).await?;
+    Ok(())
+}
+
+/// Its name is free at once.
+pub(crate) async fn discard(transaction: &Transaction, row: &volume::Model) -> Result<()> {
+    relabel(transaction, row, Purpose::Discarded, row.id.to_string().parse()?).await
+}
+
+/// In any tenant, as a shared environment has copies.
+pub(crate) async fn attached_to(from: &impl ConnectionTrait, owner: WorkloadId) -> Result<Vec<volume::Model>> {
+    let rows = volume::Entity::everywhere().filter(Column::Purpose.is_in([Purpose::Attached, Purpose::Unfilled]));
+    Ok(rows.filter(Column::Name.eq(name_for(owner)?)).all(from).await?)
+}
+
+pub(crate) async fn discard_those_of(transaction: &Transaction, owner: WorkloadId) -> Result<()> {
+    for row in attached_to(transaction, owner).await? {
+        discard(transaction, &row).await?;
+    }
+    Ok(())
+}
