@@ -16,6 +16,16 @@ def wait_until_gone(workers):
     until(lambda: not any(map(procfs.alive, workers)), "no worker is left behind")
 
 
+def test_a_server_can_be_stopped_as_soon_as_it_listens(start_server):
+    server = start_server()
+
+    for _ in range(10):
+        server.stop()
+        server.start()
+
+    assert "panicked" not in server.log
+
+
 def test_kill_9_under_load_changes_the_bill_by_no_more_than_the_requests_in_flight(
     start_server, database_url
 ):

@@ -175,7 +175,15 @@ pub fn run() -> Result<()> {
         Command::Keep(Keep::Sandbox { folder }) => Ok(anser_sandbox::keeper::keep(&folder)?),
         Command::Keep(Keep::Pod) => Ok(anser_keeper::pod::keep()?),
         Command::Keep(Keep::Wait) => Ok(anser_keeper::pod::wait()?),
-        command => actix_web::rt::System::new().block_on(command.run(Output { json })),
+        command => {
+            let system = actix_web::rt::System::new();
+            let runtime = system.runtime().tokio_runtime().handle().clone();
+            // Unfinished tasks are dropped with the system, and a database connection in one needs the runtime then.
+            let _entered = runtime.enter();
+            let outcome = system.block_on(command.run(Output { json }));
+            drop(system);
+            outcome
+        }
     }
 }
 

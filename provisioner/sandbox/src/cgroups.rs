@@ -10,6 +10,8 @@ use anser_base::RunId;
 use anser_provisioner::Resources;
 
 const ROOT: &str = "/sys/fs/cgroup";
+/// Under version 2, where the gateway and the keepers are.
+const SUBGROUP: &str = "gateway";
 const PERIOD_MICROS: u32 = 100_000;
 const PROCESSES_PER_CORE: u32 = 1024;
 
@@ -46,15 +48,21 @@ impl Cgroups {
         let below_own = || {
             // Only a cgroup without processes can have limits below it.
             let folder = own("")?;
+            if let Some(parent) = folder.parent().filter(|_| folder.ends_with(SUBGROUP)) {
+                return delegate(parent.into());
+            }
             if fs::read_to_string(folder.join("cgroup.procs"))?.lines().count() > 1 {
                 return Err(io::Error::other("the server shares its cgroup with other processes"));
             }
-            fs::create_dir_all(folder.join("gateway"))?;
-            fs::write(folder.join("gateway/cgroup.procs"), "0").and_then(|()| delegate(folder))
+            fs::create_dir_all(folder.join(SUBGROUP))?;
+            fs::write(folder.join(SUBGROUP).join("cgroup.procs"), "0").and_then(|()| delegate(folder))
         };
-        below_own().or_else(|error| {
-            fs::create_dir_all(root.join("anser")).and_then(|()| delegate(root.join("anser"))).map_err(|_| error)
-        })
+        let below_root = || {
+            // A cgroup has only the controllers that its parent passes down.
+            delegate(root.into())?;
+            fs::create_dir_all(root.join("anser")).and_then(|()| delegate(root.join("anser")))
+        };
+        below_own().or_else(|error| below_root().map_err(|_| error))
     }
 
     /// A run's folders. The first has its memory.
@@ -121,5 +129,13 @@ mod tests {
             .map(|file| fs::read_to_string(own.join(format!("anser-{run}/{file}"))).unwrap());
         assert_eq!(written, ["150000 100000", "1073741824", "2048"]);
         assert!(own.join("gateway/cgroup.procs").exists());
+        assert_eq!(Cgroups::find_in(root.path(), "0::/anser.service/gateway\n").unwrap(), cgroups);
+
+        fs::write(own.join("cgroup.procs"), "7\n8\n").unwrap();
+        assert_eq!(
+            Cgroups::find_in(root.path(), "0::/anser.service\n").unwrap(),
+            Cgroups::V2(root.path().join("anser"))
+        );
+        assert_eq!(fs::read_to_string(root.path().join("cgroup.subtree_control")).unwrap(), "+cpu +memory +pids");
     }
 }

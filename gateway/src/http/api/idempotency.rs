@@ -1,9 +1,11 @@
 //! Making a management call with an `Idempotency-Key` happen only once.
 
+use std::sync::LazyLock;
+
 use actix_web::{
     Error as HttpError, HttpMessage, HttpResponse,
     body::{BoxBody, to_bytes},
-    dev::{ServiceRequest, ServiceResponse},
+    dev::{ResourceDef, ServiceRequest, ServiceResponse},
     http::{Method, StatusCode},
     middleware::Next,
 };
@@ -20,6 +22,9 @@ use crate::{
     http::{body, error::Problem},
     server::App,
 };
+
+/// Before routing, a request's own `match_pattern` ignores guards, and so finds the workspaces' origins.
+static UPLOAD: LazyLock<ResourceDef> = LazyLock::new(|| ResourceDef::new(super::models::UPLOAD_ROUTE));
 
 /// Names the call for a handler that stores it along with its effect.
 #[derive(Clone)]
@@ -38,7 +43,7 @@ pub async fn run_once(
     }
 
     // An upload is too large to hold, so a repeat of one is compared with the first as it arrives.
-    let is_upload = request.match_pattern().as_deref() == Some(super::models::UPLOAD_ROUTE);
+    let is_upload = UPLOAD.is_match(request.path());
     let body = if is_upload { Bytes::new() } else { peek_body(&mut request).await? };
     let call = [request.path().as_bytes(), b"\n", &body].concat();
     let claim = match app.tenants.replays.begin(caller, key.as_bytes(), &call).await.map_err(Problem)? {
