@@ -50,10 +50,7 @@ def test_a_job_outlives_a_gateway_that_is_killed_when_it_is(cloud, new_user, ste
 
     for holder in ahead:
         holder.do("cancel")
-    # A sandbox that was half made is given up for another, but the command runs only once.
-    *notices, first, last = job.printed().splitlines()
-    assert len(notices) <= (step in ["submitted", "starting"]) and all("run again" in it for it in notices)
-    assert (first, last, job["attempts"], job.output()) == ("began", "ended", 1 + len(notices), {"done": b""})
+    assert (job.printed(), job["attempts"], job.output()) == ("began\nended\n", 1, {"done": b""})
     began, ended = (datetime.fromisoformat(job[field]) for field in ["started_at", "ended_at"])
     assert 1 <= job["billed_seconds"] <= (ended - began).total_seconds() + 1
     check_all_is_given_back(tenant, job, *ahead)

@@ -15,7 +15,7 @@ from support.api import HOST
 from support.cli import Cli
 from support.drivers import Sandbox, needs_root, only_on
 from support.registry import LOGIN, Registry
-from support.waiting import until
+from support.waiting import PATIENCE, until
 from support.workloads import HOLD, MIB, Workload, job_body, new_volume, submit
 
 pytestmark = only_on("sandbox")
@@ -98,6 +98,18 @@ def test_an_image_is_pulled_and_kept_for_its_tenant_alone(cloud, user, new_user,
         assert other.ends() == (("failed", "cannot_start") if private else ("succeeded", "exited"))
 
     assert LOGIN.partition(":")[2] not in cloud.log
+
+
+def test_a_sandbox_that_a_crash_left_half_made_is_made_again_as_the_same_attempt(cloud, user):
+    with socket.create_server((HOST, 0)) as registry:
+        job = submit(user, "true", image=f"{HOST}:{registry.getsockname()[1]}/slow:1")
+        registry.settimeout(PATIENCE)
+        with registry.accept()[0]:
+            cloud.kill()
+        cloud.start()
+
+        with registry.accept()[0]:
+            assert (job["state"], job["attempts"], job.log) == ("starting", 1, "")
 
 
 def test_images_are_pulled_under_the_outbound_rule(start_cloud):

@@ -20,7 +20,7 @@ use tokio::{io::AsyncReadExt, net::UnixStream, process::Command};
 
 use crate::{
     Sandbox, Seen, cgroups, disks, host,
-    keeper::{Jail, Plan, Staged, network},
+    keeper::{self, Jail, Plan, Staged, network},
 };
 
 /// Lists of what the run has, which a later gateway could not work out.
@@ -75,6 +75,11 @@ impl Sandbox {
                 self.cards.users.lock().insert(run, read_list(&self.folder_of(run).join(GPUS)));
                 // One that is stuck stays unknown, and does not keep the server from starting.
                 let _ = tokio::time::timeout(Duration::from_secs(2), self.watch(run)).await;
+                // No keeper has taken it over, so its command has not run, and it can be made again as the same attempt.
+                let has_no_keeper = matches!(self.seen.runs.lock().get(&run), Some(Phase::Ended(_)));
+                if has_no_keeper && !self.folder_of(run).join(keeper::LOG).exists() {
+                    let _ = self.remove_run(run).await;
+                }
             }
         }
         Ok(())

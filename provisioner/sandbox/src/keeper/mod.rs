@@ -22,6 +22,9 @@ use serde::{Deserialize, Serialize};
 
 use self::watch::Watch;
 
+/// In the run's folder. It is the first thing that a keeper makes.
+pub(crate) const LOG: &str = "log";
+
 /// It holds secrets, and so is never written to a file.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Plan {
@@ -81,7 +84,7 @@ pub fn keep(folder: &Path) -> io::Result<()> {
 }
 
 fn prepare(plan: Plan, folder: &Path) -> io::Result<Watch> {
-    let log = File::options().read(true).append(true).create(true).open(folder.join("log"))?;
+    let log = File::options().read(true).append(true).create(true).open(folder.join(LOG))?;
     let (jail, firewall) = (plan.jail.as_ref(), plan.jail.as_ref().and_then(|jail| jail.firewall.as_deref()));
     let joiners = jail
         .iter()
