@@ -29,7 +29,10 @@ use tokio::{runtime::Handle, sync::mpsc};
 use utoipa_actix_web::{AppExt, scope, service_config::ServiceConfig};
 
 pub use self::body::BODY_TIMEOUT;
-use self::error::{Problem, Protocol};
+use self::{
+    endpoint_calls::shortcut,
+    error::{Problem, Protocol},
+};
 use crate::server::App;
 
 /// Longer than the 60 s after which common load balancers drop an idle connection, so that they close first.
@@ -73,6 +76,8 @@ pub async fn serve(app: Arc<App>, listener: TcpListener, threads: usize) -> io::
 
 /// Routes are tried in order, so inference comes first.
 fn routes(config: &mut ServiceConfig) {
+    config.map(|config| config.service(shortcut("/v2/models", "/infer", web::to(oip::call))));
+    config.map(|config| config.service(shortcut("/v1/models", ":predict", web::to(tf_serving::call))));
     config.service(scope("/v2").configure(oip::routes));
     config.service(scope("/v1/models").configure(tf_serving::routes));
     config.service(scope("/openai/v1").configure(openai::routes));

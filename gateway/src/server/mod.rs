@@ -100,6 +100,7 @@ impl Server {
         // The usual soft limit of 1024 files is fewer than one tenant's connections.
         let files = getrlimit(Resource::Nofile);
         let _ = setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files });
+        crate::allocator::give_back_when_idle();
 
         let data_dir = DataDir::create(settings.data_dir())?;
         let lock = data_dir.lock()?;

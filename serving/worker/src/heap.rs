@@ -1,4 +1,4 @@
-//! A run frees all that it allocates. Left alone, glibc hands that back, and the next run faults it in again.
+//! An engine frees all that a run allocates. Left alone, glibc hands that back, and the next run faults it in again.
 #![expect(unsafe_code)]
 
 /// The most that glibc takes from its heap, and how much of the heap may lie unused.
