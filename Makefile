@@ -7,18 +7,22 @@ export CARGO_TARGET_DIR PEER_BENCH_CACHE
 
 DEBUG := $(CARGO_TARGET_DIR)/debug/anser
 RELEASE := $(CARGO_TARGET_DIR)/release/anser
+HOST := $(CARGO_TARGET_DIR)/debug/anser-host
+FOR_HOST := --locked --manifest-path provisioner/host/Cargo.toml
 TOOLS := infra/scripts/with-tools
 POSTGRES := infra/scripts/with-postgres
-SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infra) $(wildcard provisioner/src/*.sh)
+SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infra tests/vfio) $(wildcard provisioner/src/*.sh)
 
-.PHONY: test lint build test-crates test-server test-kubernetes test-stripe openapi bench bench-billing bench-workloads footprint
+.PHONY: test lint build test-crates test-server test-kubernetes build-host test-vm test-vm-contract test-vfio test-stripe openapi bench bench-billing bench-workloads bench-vms footprint
 .NOTPARALLEL:
 
-test: lint test-crates test-server test-kubernetes
+test: lint test-crates test-server test-kubernetes test-vm
 
 lint:
 	$(TOOLS) cargo fmt --all --check
 	cargo clippy --locked --workspace --all-targets -- --deny warnings
+	cargo fmt --check --manifest-path provisioner/host/Cargo.toml
+	cargo clippy $(FOR_HOST) --all-targets -- --deny warnings
 	$(TOOLS) ruff check
 	$(TOOLS) ruff format --check
 	$(TOOLS) mypy
@@ -45,6 +49,23 @@ test-server: build
 test-kubernetes: build
 	ANSER_BIN=$(DEBUG) $(TOOLS) infra/scripts/with-kubernetes pytest tests -m kubernetes $(PYTEST_ARGS)
 
+build-host:
+	$(TOOLS) cargo build $(FOR_HOST) --all-targets
+
+# On a libvirtd that is started for the run, with emulated guests.
+test-vm: build build-host
+	cargo test $(FOR_HOST)
+	ANSER_BIN=$(DEBUG) ANSER_HOST_BIN=$(HOST) $(TOOLS) infra/scripts/with-hypervisor pytest tests -m vm $(PYTEST_ARGS)
+
+# These two are not part of `make test`, as emulation makes them slow. Jobs and endpoints in VMs, and cloud-init.
+test-vm-contract: build build-host
+	ANSER_BIN=$(DEBUG) ANSER_HOST_BIN=$(HOST) $(TOOLS) infra/scripts/with-hypervisor --all-images \
+		pytest tests -m libvirt $(PYTEST_ARGS)
+
+# Real passthrough, in an emulated host that has an IOMMU.
+test-vfio: build build-host
+	ANSER_BIN=$(DEBUG) ANSER_HOST_BIN=$(HOST) tests/vfio
+
 # Not part of `make test`: it calls Stripe, with the sandbox key in STRIPE_TEST_KEY.
 test-stripe:
 	cargo test --locked --workspace -- --ignored on_a_stripe_sandbox
@@ -65,6 +86,11 @@ bench-workloads:
 	cargo build --locked --release
 	cargo bench --locked -p anser-provisioner
 	ANSER_BIN=$(RELEASE) infra/bench/workloads
+
+bench-vms:
+	cargo build --locked --release
+	$(TOOLS) cargo build $(FOR_HOST) --release
+	ANSER_BIN=$(RELEASE) ANSER_HOST_BIN=$(RELEASE)-host infra/bench/vms
 
 footprint:
 	cargo build --locked --release

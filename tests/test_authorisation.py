@@ -13,10 +13,12 @@ import pytest
 from support import archives, calendar, encoders, models
 from support.api import HOST, Client
 from support.cli import Cli
-from support.drivers import Sandbox
+from support.drivers import Hypervised, Sandbox
+from support.hosts import image_file
 from support.receivers import Webhook
 from support.stripe import FakeStripe
 from support.tensors import request
+from support.vms import TINY, running_vm
 from support.waiting import until
 from support.workloads import HOLD, MIB, job_body, new_volume, new_workspace, submit, workspace_body
 
@@ -27,8 +29,8 @@ ROLES = {
     "billing": {"billing"},
 }
 PUBLIC, ANYONE, MEMBER, OPERATOR = "no key", "any credential", "any tenant's credential", "the operator"
-# What a signature admits is in test_payments.py.
-SIGNED = "Stripe's signature"
+# What a signature admits is in test_payments.py and test_hosts.py.
+SIGNED = "Stripe's signature, or a host's"
 # In every name of the tenant under test, so that a leak is easy to see.
 MARK = "private"
 
@@ -58,6 +60,8 @@ class Operation:
     def call(self, client, body=None):
         path = self.path.replace("PAYMENT", getattr(client.server, "payment", ""))
         path = path.replace("WORKLOAD", getattr(client.server, "workload", ""))
+        if "DIGEST" in path:
+            path, body = path.replace("DIGEST", archives.digest(client.server.image)), client.server.image
         return client.call(self.method, re.sub("[{}]", "", path), body or self.body)
 
     def check_refused(self, client, status):
@@ -73,6 +77,7 @@ class Operation:
 
 
 def template(path):
+    path = path.partition("?")[0]
     return re.sub(r"\{.*?\}", "{}", path if path.startswith("/") else f"/api/v1/{path}")
 
 
@@ -102,6 +107,7 @@ OPERATIONS = [
     Operation("GET", "ledger", {"billing"}, stranger=200),
     Operation("GET", "checkouts/done", PUBLIC),
     Operation("POST", "stripe/webhook", SIGNED, {}, 204),
+    Operation("POST", "hosts/join", SIGNED, {}),
     *(
         Operation("GET", path, {"billing"}, stranger=200)
         for path in ["account", "account/key-caps", "alerts", "alerts/deliveries"]
@@ -211,10 +217,69 @@ OPERATIONS = [
     Operation("GET", "operator/audit", OPERATOR),
 ]
 GUARDED = [operation for operation in OPERATIONS if operation.needs not in [PUBLIC, SIGNED]]
+VM = "vms/{private-vm}"
+HYPERVISOR = "operator/hosts/{host-1}"
+# These need a hypervisor.
+VM_OPERATIONS = [
+    *(Operation("GET", path, {"read"}, stranger=200) for path in ["vms", "images"]),
+    Operation("POST", "vms", {"run"}, TINY | {"cpu": 64}, 201, stranger=201),
+    *(Operation("GET", f"{VM}{part}", {"read"}) for part in ["", "/logs", "/snapshots"]),
+    Operation("POST", f"{VM}/reboot", {"run"}, {"hard": True}),
+    Operation("GET", f"{VM}/tunnels/{{console}}", {"run"}, success=101),
+    Operation("POST", f"{VM}/snapshots", {"run"}, {"name": "new"}, 201),
+    Operation("POST", "vms/{private-stopped}/snapshots/{private-snapshot}/restore", {"run"}),
+    Operation("DELETE", "vms/{private-stopped}/snapshots/{private-spare}", {"run"}, success=204),
+    Operation("POST", "vms/{private-stopped}/stop", {"run"}),
+    Operation("POST", f"{VM}/start", {"run"}),
+    Operation("DELETE", "vms/{private-spare}", {"run"}, success=204),
+    *(Operation("GET", path, OPERATOR) for path in ["operator/images", "operator/hosts", HYPERVISOR]),
+    Operation("PUT", "operator/images/{new}?sha256=DIGEST", OPERATOR),
+    Operation("DELETE", "operator/images/{spare}", OPERATOR, success=204),
+    Operation("POST", "operator/hosts", OPERATOR, {"name": "new"}, 201),
+    Operation("PATCH", HYPERVISOR, OPERATOR, {"scheduling": "open"}),
+    Operation("POST", f"{HYPERVISOR}/gpus/{{pretend}}/release", OPERATOR),
+    Operation("DELETE", "operator/hosts/{spare}", OPERATOR, success=204),
+]
 
 
-class World:
-    """A tenant that has one of everything, and credentials of every strength."""
+class Callers:
+    """Credentials of every strength, for the tenant `owner`."""
+
+    def issue_keys(self):
+        server, owner = self.server, self.owner
+        self.members = [(owner.new_key(role=role), scopes) for role, scopes in ROLES.items()]
+        self.only = {scope: owner.new_key(role="owner", scopes=[scope]) for scope in ROLES["owner"]}
+        for scope, key in self.only.items():
+            token = owner.post("tokens", {"scopes": [scope]}).expect(201)["token"]
+            self.members += [(key, {scope}), (Client(server, token), {scope})]
+        self.narrow = owner.new_key(scopes=["infer:another-endpoint"])
+        self.members.append((self.narrow, set()))
+
+        revoked = owner.new_key("revoked", role="owner")
+        orphan = revoked.post("tokens", {}).expect(201)["token"]
+        owner.delete("keys/revoked").expect(204)
+        near_misses = [
+            key[:-1] + ("0" if key[-1] != "0" else "1") for key in [owner.key, server.operator.key]
+        ]
+        self.nobodies = [Client(server, key) for key in [None, "nonsense", revoked.key, orphan, *near_misses]]
+
+    def too_weak(self, needs):
+        if needs == OPERATOR:
+            return [client for client, _ in self.members]
+        if needs == ANYONE:
+            return []
+        weak = [] if needs == MEMBER else [client for client, scopes in self.members if not scopes & needs]
+        return [self.server.operator, *weak]
+
+    def just_enough(self, needs):
+        if isinstance(needs, set):
+            return [self.only[scope] for scope in needs]
+        operator, member = self.server.operator, self.only["audit"]
+        return {OPERATOR: [operator], MEMBER: [member], ANYONE: [operator, member]}[needs]
+
+
+class World(Callers):
+    """A tenant that has one of everything."""
 
     def __init__(self, server, stripe, webhook):
         plan = server.plan_with(name="private-plan", monthly_fee="31", private=True)
@@ -245,22 +310,7 @@ class World:
         )
         owner.new_key("private-spare")
         self.add_workloads()
-
-        self.members = [(owner.new_key(role=role), scopes) for role, scopes in ROLES.items()]
-        self.only = {scope: owner.new_key(role="owner", scopes=[scope]) for scope in ROLES["owner"]}
-        for scope, key in self.only.items():
-            token = owner.post("tokens", {"scopes": [scope]}).expect(201)["token"]
-            self.members += [(key, {scope}), (Client(server, token), {scope})]
-        self.narrow = owner.new_key(scopes=["infer:another-endpoint"])
-        self.members.append((self.narrow, set()))
-
-        revoked = owner.new_key("revoked", role="owner")
-        orphan = revoked.post("tokens", {}).expect(201)["token"]
-        owner.delete("keys/revoked").expect(204)
-        near_misses = [
-            key[:-1] + ("0" if key[-1] != "0" else "1") for key in [owner.key, server.operator.key]
-        ]
-        self.nobodies = [Client(server, key) for key in [None, "nonsense", revoked.key, orphan, *near_misses]]
+        self.issue_keys()
 
     def add_workloads(self):
         server, owner = self.server, self.owner
@@ -282,23 +332,40 @@ class World:
             workspace.reaches("stopped")
         until(lambda: "building" not in [it["state"] for it in owner.items("environments")], "it is built")
 
-    def too_weak(self, needs):
-        if needs == OPERATOR:
-            return [client for client, _ in self.members]
-        if needs == ANYONE:
-            return []
-        weak = [] if needs == MEMBER else [client for client, scopes in self.members if not scopes & needs]
-        return [self.server.operator, *weak]
-
-    def just_enough(self, needs):
-        if isinstance(needs, set):
-            return [self.only[scope] for scope in needs]
-        operator, member = self.server.operator, self.only["audit"]
-        return {OPERATOR: [operator], MEMBER: [member], ANYONE: [operator, member]}[needs]
-
     def belongings(self):
         steady = ["keys", "models", "endpoints", "audit", "invoices", "volumes", "secrets", "environments"]
         return [*map(self.owner.items, steady), *map(self.owner.names, ["jobs", "workspaces"])]
+
+
+class VmWorld(Callers):
+    def __init__(self, server, broken):
+        self.server, self.owner = server, server.tenant(name=f"{MARK}-1")
+        self.issue_keys()
+        broken.touch()
+        for name, gpu in [("private-stopped", 0), ("private-spare", 1)]:
+            (vm := running_vm(self.owner, name, gpu=gpu)).do("stop")
+            vm.reaches("stopped")
+        broken.unlink()
+        for name in ["private-snapshot", "private-spare"]:
+            self.owner.post("vms/private-stopped/snapshots", {"name": name}).expect(201)
+        running_vm(self.owner, "private-vm")
+        # Only the start of an image is looked at.
+        server.image = image_file("tiny").read_bytes()[:512]
+        Operation("PUT", "operator/images/spare?sha256=DIGEST", OPERATOR).call(server.operator).expect()
+        server.operator.post("operator/hosts", {"name": "spare"}).expect(201)
+
+    def belongings(self):
+        theirs = map(self.owner.names, ["vms", "images", "vms/private-stopped/snapshots"])
+        return [*theirs, self.owner.items("audit"), self.server.operator.names("operator/hosts")]
+
+
+@pytest.fixture(scope="module")
+def vm_world(executable, tmp_path_factory):
+    cli = Cli(executable, tmp_path_factory.mktemp("server"))
+    (reset := cli.folder / "reset").write_text('#!/bin/sh\n[ ! -e "$0.broken" ]\n')
+    reset.chmod(0o755)
+    with Hypervised(cli, options={"reset_command": reset}, stop_grace="0s") as server:
+        yield VmWorld(server, reset.with_suffix(".broken"))
 
 
 @pytest.fixture(scope="module", params=["sqlite", "postgresql"])
@@ -325,17 +392,17 @@ def test_the_served_document_is_the_committed_one(document):
 
 
 def test_every_documented_operation_is_in_the_table(document):
-    assert sorted(documented(document)) == sorted(map(str, OPERATIONS))
+    assert sorted(documented(document)) == sorted(map(str, OPERATIONS + VM_OPERATIONS))
 
 
 def test_every_operation_states_its_security_and_its_success(document):
     schemes, operations = document["components"]["securitySchemes"].keys(), documented(document)
-    for operation in OPERATIONS:
+    for operation in OPERATIONS + VM_OPERATIONS:
         described = operations[str(operation)]
         assert "security" in described, operation
         named = {scheme for requirement in described["security"] for scheme in requirement}
         assert named <= schemes, operation
-        assert (not named or {} in described["security"]) == (operation not in GUARDED), operation
+        assert (not named or {} in described["security"]) == (operation.needs in [PUBLIC, SIGNED]), operation
         assert str(operation.success) in described["responses"], operation
 
 
@@ -346,6 +413,16 @@ def test_a_public_operation_needs_no_key(server, operation):
 
 @pytest.mark.parametrize("operation", GUARDED, ids=str)
 def test_an_operation_admits_only_those_it_should(world, operation):
+    check_admission(world, operation)
+
+
+@pytest.mark.vm
+@pytest.mark.parametrize("operation", VM_OPERATIONS, ids=str)
+def test_an_operation_on_vms_admits_only_those_it_should(vm_world, operation):
+    check_admission(vm_world, operation)
+
+
+def check_admission(world, operation):
     before = world.belongings()
 
     for nobody in world.nobodies:

@@ -42,6 +42,8 @@ ids! {
     EndpointId,
     /// One gateway's data folder, across its restarts.
     GatewayId,
+    /// A hypervisor.
+    HostId,
     /// One file of the usage journal.
     JournalId,
     InvoiceId,
@@ -58,6 +60,6 @@ ids! {
     TransferId,
     VersionId,
     VolumeId,
-    /// A job, a workspace, or an environment along with its build.
+    /// A job, a workspace, a VM, or an environment along with its build.
     WorkloadId,
 }

@@ -36,6 +36,21 @@ impl PageRequest {
         Self { cursor: self.cursor.clone(), limit: Some(if limit > Self::MAX_LIMIT { limit } else { limit.min(most) }) }
     }
 
+    fn limit(&self) -> Result<u64> {
+        let limit = Some(self.limit.unwrap_or(Self::DEFAULT_LIMIT)).filter(|it| (1..=Self::MAX_LIMIT).contains(it));
+        limit.ok_or_else(|| Code::InvalidRequest.because(format!("limit must be from 1 to {}", Self::MAX_LIMIT)))
+    }
+
+    /// The page of a list that is in memory, in the order of its unique names.
+    pub fn of<T>(&self, mut items: Vec<T>, name: fn(&T) -> &str) -> Result<Page<T>> {
+        let limit = self.limit()? as usize;
+        items.retain(|item| self.cursor.as_deref().is_none_or(|last| name(item) > last));
+        items.sort_by(|one, other| name(one).cmp(name(other)));
+        let more = items.len() > limit;
+        items.truncate(limit);
+        Ok(Page { next: items.last().filter(|_| more).map(|last| name(last).into()), items })
+    }
+
     /// Fetches the page in the order of `column`, whose values are unique and of type `Key`.
     pub async fn fetch<Key, E>(
         &self,
@@ -48,10 +63,7 @@ impl PageRequest {
         Key: FromStr + ToString + ValueType + Into<Value>,
         E: EntityTrait,
     {
-        let limit = self.limit.unwrap_or(Self::DEFAULT_LIMIT);
-        if !(1..=Self::MAX_LIMIT).contains(&limit) {
-            return Err(Code::InvalidRequest.because(format!("limit must be from 1 to {}", Self::MAX_LIMIT)));
-        }
+        let limit = self.limit()?;
         if let Some(cursor) = &self.cursor {
             let invalid = |_| Code::InvalidRequest.because("cursor must be the 'next' of an earlier page");
             let last: Key = cursor.parse().map_err(invalid)?;

@@ -12,13 +12,14 @@ use fastrand::Rng;
 const ROUNDS: u64 = 5;
 
 fn machines() -> Vec<Machine> {
-    let gpu = |index: u8| Gpu { id: index.to_string(), kind: Name::fixed("h100"), has_fractions: true };
+    let gpu =
+        |index: u8| Gpu { id: index.to_string(), kind: Name::fixed("h100"), has_fractions: true, iommu_group: None };
     let machine = |name: u8| Machine {
         name: name.to_string(),
         cpu_millis: 192_000,
         memory_bytes: 2 << 40,
         gpus: (0..8).map(gpu).collect(),
-        is_open: true,
+        ..Machine::default()
     };
     (0..125).map(machine).collect()
 }
@@ -30,6 +31,7 @@ fn resources(rng: &mut Rng, shares: &[u32]) -> Resources {
         memory_bytes: rng.u64(1..32) << 30,
         gpu_millis,
         gpu_type: Some(Name::fixed("h100")),
+        ..Resources::default()
     }
 }
 
@@ -43,6 +45,7 @@ fn seconds_to_place(seed: u64) -> f64 {
         priority: rng.i32(0..3),
         is_preemptible: rng.bool(),
         is_overdue: rng.u8(0..100) == 0,
+        only: None,
     };
     let (waiters, start) = ((0..10_000).map(waiter).collect::<Vec<_>>(), Instant::now());
     let decisions = schedule(&machines, &[], &[], &waiters, |_| [u64::MAX; 3]);
@@ -59,7 +62,7 @@ fn share_of_gpus_saved(seed: u64) -> f64 {
         let mut pool = Pool::new(&machines, &[], running.iter().map(|(_, holder)| holder));
         for (shares, minutes) in [([100, 125, 250, 500], 60..720), ([250, 500, 500, 1000], 5..120)] {
             let (tenant, resources) = (tenants[rng.usize(0..20)], resources(&mut rng, &shares));
-            let placement = pool.place(tenant, &resources).expect("the trace is smaller than the pool");
+            let placement = pool.place(tenant, &resources, None).expect("the trace is smaller than the pool");
             running.push((minute + rng.u32(minutes), Holder { tenant, resources, placement, tenure: Tenure::Firm }));
         }
         (packed, one_each) = (packed.max(pool.gpus_in_use()), one_each.max(running.len()));

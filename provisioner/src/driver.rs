@@ -3,7 +3,9 @@
 use std::{
     collections::{BTreeMap, HashMap},
     io,
+    net::IpAddr,
     path::PathBuf,
+    sync::Arc,
 };
 
 use anser_base::{ClaimId, Code, Error, Name, Result, RunId, TenantId, Time, VolumeId};
@@ -12,12 +14,14 @@ use anser_tenants::Limits;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncRead;
 
-use crate::{Cause, Channel, Exit, Kind, Resources, placement::Placement};
+use crate::{Cause, Channel, Exit, Isolation, Kind, Resources, placement::Placement};
 
 /// One attempt at a workload, with everything looked up.
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Run {
     pub id: RunId,
     pub tenant: TenantId,
+    #[serde(skip)]
     pub quota: Limits,
     /// Absent, like the command, for a keeper alone that moves a volume's files.
     pub kind: Option<Kind>,
@@ -31,16 +35,51 @@ pub struct Run {
     pub scratch_bytes: u64,
     /// Each is created if it is new.
     pub disks: Vec<Disk>,
+    /// For a tenant's own VM, which has no command and no keeper.
+    #[serde(skip)]
+    pub boot: Option<Boot>,
+}
+
+/// What a VM is told that is to make a run within itself.
+#[derive(Serialize, Deserialize)]
+pub struct Orders {
+    pub run: Run,
+    /// The serial numbers of the run's disks, in their order, and of its scratch disk.
+    pub volumes: Vec<String>,
+    pub scratch: Option<String>,
+    pub has_gpus: bool,
+    pub log_bytes: u64,
+    pub now: Time,
 }
 
 #[derive(Clone)]
+pub struct Boot {
+    pub image: BootImage,
+    pub root: Disk,
+    pub name: Name,
+    pub ssh_keys: Vec<String>,
+    pub user_data: Option<String>,
+}
+
+/// An image for VMs, as it was when one was made from it.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct BootImage {
+    pub sha256: String,
+    /// The least that a disk made from it can have.
+    pub disk_bytes: u64,
+    pub needs_bios: bool,
+    /// Who gets the SSH keys.
+    pub user: String,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Image {
     pub reference: String,
     /// `USER:PASSWORD`.
     pub login: Option<String>,
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, Serialize, Deserialize)]
 pub struct Disk {
     pub id: VolumeId,
     pub size_bytes: u64,
@@ -84,14 +123,28 @@ pub struct Finish {
     pub detail: String,
 }
 
-#[derive(Debug, Clone, PartialEq)]
+#[derive(Debug, Clone, Default, PartialEq)]
 pub struct Machine {
     pub name: String,
     pub cpu_millis: u64,
     pub memory_bytes: u64,
     pub gpus: Vec<Gpu>,
-    /// What needs one that is down or cordoned waits for it.
-    pub is_open: bool,
+    pub isolation: Isolation,
+    pub standing: Standing,
+    /// When its driver last had word of it, if that can lag. Nothing on it is billed beyond.
+    pub heard_at: Option<Time>,
+}
+
+/// What needs a machine that is not open waits for it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Standing {
+    #[default]
+    Open,
+    Closed,
+    /// What runs on it goes back to the queue.
+    Draining,
+    /// Nothing is known of its runs, so they keep their places.
+    Silent,
 }
 
 /// A whole device, or a MIG slice.
@@ -101,6 +154,8 @@ pub struct Gpu {
     pub id: String,
     pub kind: Name,
     pub has_fractions: bool,
+    /// Those of one machine with the same number go to one VM together, or to none.
+    pub iommu_group: Option<u32>,
 }
 
 impl Gpu {
@@ -150,17 +205,48 @@ pub trait Driver: Send + Sync {
     async fn log(&self, run: RunId, skip: u64) -> Result<Box<dyn AsyncRead + Send + Unpin>>;
     /// Returns once nothing is left of the run, and its GPUs are free. That holds for one that it never knew.
     async fn remove(&self, run: RunId) -> Result<()>;
-    async fn remove_volume(&self, tenant: TenantId, volume: VolumeId) -> Result<()>;
+    /// `machine` is where it is, if the driver's volumes are on machines and it has been used.
+    async fn remove_volume(&self, tenant: TenantId, volume: VolumeId, machine: Option<&str>) -> Result<()>;
 
     async fn start_worker(&self, worker: Worker, placement: &Placement, quota: Limits) -> Result<Channel>;
     /// Ends a worker if it still runs, and forgets it. `None` if it is not known.
     async fn stop_worker(&self, id: RunId) -> Option<Exit>;
 }
 
+/// What only the driver of VMs can do.
+#[async_trait::async_trait]
+pub trait Hypervisors: Driver {
+    fn boot_image(&self, name: &Name) -> Result<BootImage>;
+    /// On its tenant's network.
+    fn address(&self, run: RunId) -> Option<IpAddr>;
+    /// Makes `to` a copy of a VM's disk, or of a copy of that. A VM may be running from `from`.
+    async fn copy_disk(&self, machine: &str, from: VolumeId, to: VolumeId) -> Result<()>;
+}
+
+pub struct Drivers {
+    pub containers: Arc<dyn Driver>,
+    pub vms: Arc<dyn Hypervisors>,
+}
+
+impl Drivers {
+    pub(crate) fn of(&self, isolation: Isolation) -> Arc<dyn Driver> {
+        match isolation {
+            Isolation::Container => Arc::clone(&self.containers),
+            Isolation::Vm => Arc::clone(&self.vms) as _,
+        }
+    }
+
+    pub(crate) fn machines(&self) -> Vec<Machine> {
+        self.containers.machines().into_iter().chain(self.vms.machines()).collect()
+    }
+}
+
 /// What serving needs of the provisioner. A worker ends when its channel closes.
 #[async_trait::async_trait]
 pub trait Workers: Send + Sync {
-    fn hardware(&self) -> Hardware;
+    fn hardware(&self, isolation: Isolation) -> Hardware;
+    /// Says why no worker can have that isolation, if so.
+    fn check_isolation(&self, isolation: Isolation) -> Result<()>;
     async fn start(&self, worker: Worker) -> Result<Channel>;
     async fn stop(&self, id: RunId) -> Option<Exit>;
 }

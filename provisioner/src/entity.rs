@@ -69,6 +69,9 @@ pub mod volume {
         /// Unless the tenant has named it, the id of what it belongs to.
         pub name: Name,
         pub size_bytes: i64,
+        pub isolation: crate::Isolation,
+        /// For VMs, the host on which it was first used.
+        pub machine: Option<String>,
         pub created_at: DateTimeUtc,
     }
 

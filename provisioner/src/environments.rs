@@ -15,14 +15,14 @@ use sea_orm::{
 };
 
 use crate::{
-    Kind, Provisioner, Setup, State, archives,
+    Isolation, Kind, Provisioner, Resources, Setup, State, archives,
     entity::{
         environment::{self, Column},
         status, volume,
     },
     keeper_error,
     spec::{self, Demand, Spec},
-    volumes::{self, Purpose},
+    volumes::{self, NewVolume, Purpose},
     workloads,
 };
 
@@ -40,6 +40,7 @@ pub struct NewEnvironment {
     pub requirements: Option<String>,
     pub secrets: BTreeMap<String, Name>,
     pub size_bytes: Option<u64>,
+    pub isolation: Isolation,
 }
 
 #[derive(Debug, Clone, PartialEq)]
@@ -60,7 +61,7 @@ pub struct Environment {
 
 impl Provisioner {
     pub async fn create_environment(&self, by: &Member, new: NewEnvironment) -> Result<Environment> {
-        let NewEnvironment { name, image, image_secret, requirements, secrets, size_bytes } = new;
+        let NewEnvironment { name, image, image_secret, requirements, secrets, size_bytes, isolation } = new;
         spec::check_image(image.as_deref())?;
         let size = spec::disk_size("an environment", size_bytes.or(Some(DEFAULT_BYTES)))?;
         // The packages are for this base, even if the server's default changes.
@@ -68,9 +69,17 @@ impl Provisioner {
         let build = requirements.map(|requirements| {
             let (variables, image, image_secret) =
                 ([("REQUIREMENTS".into(), requirements)].into(), image.clone(), image_secret.clone());
-            let setup =
-                Setup { variables, secrets, image, image_secret, scratch_bytes: Some(size), ..Setup::default() };
-            let spec = Spec { command: ["sh", "-c", include_str!("build.sh")].map(Into::into).into(), setup };
+            let resources = Resources { isolation, ..Resources::default() };
+            let setup = Setup {
+                resources,
+                variables,
+                secrets,
+                image,
+                image_secret,
+                scratch_bytes: Some(size),
+                ..Setup::default()
+            };
+            let spec = Spec::of_command(["sh", "-c", include_str!("build.sh")], setup);
             self.draft(
                 Kind::Build,
                 name.clone(),
@@ -89,10 +98,8 @@ impl Provisioner {
             }
             let (id, mut volume_id) = (build.as_ref().map_or_else(WorkloadId::generate, |build| build.id), None);
             if let Some(build) = build {
-                self.admit(transaction, by, build).await?;
-                volume_id = Some(
-                    self.add_volume(transaction, tenant_id, Purpose::Attached, volumes::name_for(id)?, size).await?.id,
-                );
+                let build = self.admit(transaction, by, build).await?;
+                volume_id = Some(self.attach_volume(transaction, &build, size).await?.id);
             }
             self.tenants
                 .audit(transaction, by.actor(), "environment.create", name.as_str(), image.clone().unwrap_or_default())
@@ -180,8 +187,8 @@ impl Provisioner {
         let (tenant, reader) = (self.tenants.tenant(by, tenant).await?.id, self.database.read());
         let row = environment::Entity::of(tenant).filter(Column::Name.eq(name.clone())).one(reader).await?;
         let row = row.ok_or_else(|| Error::not_found("environment", name))?;
-        let (own, copies): (Vec<_>, Vec<_>) =
-            volumes::attached_to(reader, row.id).await?.into_iter().partition(|it| it.tenant_id == tenant);
+        let mut copies = volumes::attached_to(reader, row.id).await?;
+        copies.retain(|copy| copy.tenant_id != tenant);
         if is_shared && !row.is_shared {
             if self.readiness(row.id).await? != Readiness::Ready {
                 return Err(Code::InUse.because(format!("{name} has not been built")));
@@ -190,11 +197,8 @@ impl Provisioner {
             if shared.filter(Column::Name.eq(name.clone())).count(reader).await? > 0 {
                 return Err(Error::already_exists("shared environment", name));
             }
-            for volume in own {
-                let packages = self
-                    .receive(self.read_volume(&volume, String::new()).await?, 2 * volume.size_bytes.cast_unsigned())
-                    .await?;
-                packages.keep_as(self.output_file(tenant, row.id)).await?;
+            if let Some(packages) = row.packages(reader).await? {
+                self.export_packages(&row, &packages).await?;
             }
         }
         let transaction = self.database.write().await?;
@@ -215,38 +219,76 @@ impl Provisioner {
         self.describe(environment::Model { is_shared, ..row }).await
     }
 
-    /// The environment, and the volume in which this tenant has its packages.
+    async fn export_packages(self: &Arc<Self>, row: &environment::Model, packages: &volume::Model) -> Result<()> {
+        let files = self.read_volume(packages, String::new()).await?;
+        let archive = self.receive(files, 2 * packages.size_bytes.cast_unsigned()).await?;
+        archive.keep_as(self.output_file(row.tenant_id, row.id)).await
+    }
+
+    /// The environment, and the volume in which this tenant has its packages within reach of `machine`.
     pub(crate) async fn prepare_environment(
         self: &Arc<Self>,
         tenant: TenantId,
         id: WorkloadId,
+        machine: &str,
     ) -> Result<(environment::Model, Option<volume::Model>)> {
-        let (reader, name) = (self.database.read(), volumes::name_for(id)?);
+        let reader = self.database.read();
         let row = usable_by(tenant).filter(Column::Id.eq(id)).one(reader).await?;
         let row = row.ok_or_else(|| Code::NotFound.because("its environment is gone"))?;
+        let Some(original) = row.packages(reader).await? else { return Ok((row, None)) };
+        let machine = (original.isolation == Isolation::Vm).then(|| machine.to_owned());
+        if (tenant, &machine) == (original.tenant_id, &original.machine) {
+            return Ok((row, Some(original)));
+        }
+        let name: Name =
+            machine.as_ref().map_or_else(|| id.to_string(), |machine| format!("{id}.{machine}")).parse()?;
         let whole = async || volumes::lookup(reader, tenant, Purpose::Attached, &name).await;
-        if row.volume_id.is_some() && whole().await?.is_none() {
+        if whole().await?.is_none() {
             let _alone = self.copying.lock().await;
             if whole().await?.is_none() {
-                self.copy_packages(&row, tenant, name.clone()).await?;
+                self.copy_packages(&row, &original, tenant, name.clone(), machine).await?;
             }
         }
         Ok((row, whole().await?))
     }
 
-    async fn copy_packages(self: &Arc<Self>, shared: &environment::Model, tenant: TenantId, name: Name) -> Result<()> {
-        let archive = self.output_file(shared.tenant_id, shared.id);
-        let (size, transaction) =
+    async fn copy_packages(
+        self: &Arc<Self>,
+        row: &environment::Model,
+        original: &volume::Model,
+        tenant: TenantId,
+        name: Name,
+        machine: Option<String>,
+    ) -> Result<()> {
+        let archive = self.output_file(row.tenant_id, row.id);
+        if !archive.exists() {
+            self.export_packages(row, original).await?;
+        }
+        let (size_bytes, transaction) =
             (tokio::fs::metadata(&archive).await?.len() * 3 / 2 + SPARE_BYTES, self.database.write().await?);
+        let new = NewVolume {
+            purpose: Purpose::Unfilled,
+            name: name.clone(),
+            size_bytes,
+            isolation: original.isolation,
+            machine,
+        };
         let copy = match volumes::lookup(&transaction, tenant, Purpose::Unfilled, &name).await? {
             Some(begun) => begun,
-            None => self.add_volume(&transaction, tenant, Purpose::Unfilled, name.clone(), size).await?,
+            None => self.add_volume(&transaction, tenant, new).await?,
         };
         transaction.commit().await?;
         self.meter_storage(tenant).await;
         let (_errand, mut channel) = self.send_on_errand(&copy, Request::Put(String::new())).await?;
         channel.send_stream(archives::read(archive).await?).await.map_err(keeper_error)?;
         volumes::relabel(self.database.write_directly(), &copy, Purpose::Attached, name).await
+    }
+}
+
+impl environment::Model {
+    /// The volume that its build has filled, unless it has nothing to build.
+    pub(crate) async fn packages(&self, from: &impl ConnectionTrait) -> Result<Option<volume::Model>> {
+        volumes::own(from, self.tenant_id, self.id).await
     }
 }
 

@@ -18,11 +18,14 @@ mod migration;
 mod pace;
 pub mod placement;
 mod reconciler;
+pub mod remote_worker;
 mod resources;
 mod secrets;
+mod snapshots;
 mod spec;
 #[cfg(test)]
 mod tests;
+mod vms;
 mod volumes;
 mod workers;
 mod workloads;
@@ -37,16 +40,20 @@ use anser_base::{
 use anser_billing::Billing;
 pub use anser_keeper::{Exit, client::Channel, pod::MODELS as REMOTE_MODELS};
 use anser_tenants::Tenants;
-pub use driver::{Disk, Driver, Finish, Gpu, Hardware, Image, Machine, Phase, Run, Worker, Workers, keeper_error};
+pub use driver::{
+    Boot, BootImage, Disk, Driver, Drivers, Finish, Gpu, Hardware, Hypervisors, Image, Machine, Orders, Phase, Run,
+    Standing, Worker, Workers, keeper_error,
+};
 pub use environments::{Environment, NewEnvironment, Readiness};
 pub use pace::Pace;
 use parking_lot::Mutex;
 pub use reconciler::life::{Cause, State};
-pub use resources::Resources;
+pub use resources::{Isolation, Resources};
 use sea_orm_migration::MigratorTrait;
 pub use secrets::Secret;
 pub use spec::{Mount, Setup};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
+pub use vms::{NewVm, Vm};
 pub use volumes::Volume;
 pub use workloads::{Kind, NewJob, Workload};
 pub use workspaces::Service;
@@ -59,6 +66,7 @@ const TRANSFERS_PER_TENANT: usize = 16;
 #[derive(Debug, Clone)]
 pub struct Settings {
     pub default_image: Option<String>,
+    pub default_isolation: Isolation,
     pub stop_grace: Duration,
     pub log_bytes: u64,
     /// Those whose devices different tenants may share.
@@ -74,7 +82,7 @@ pub struct Services {
     pub blobs: Blobs,
     pub tenants: Arc<Tenants>,
     pub billing: Arc<Billing>,
-    pub driver: Arc<dyn Driver>,
+    pub drivers: Drivers,
 }
 
 pub struct Provisioner {
@@ -83,7 +91,7 @@ pub struct Provisioner {
     blobs: Blobs,
     tenants: Arc<Tenants>,
     billing: Arc<Billing>,
-    driver: Arc<dyn Driver>,
+    drivers: Drivers,
     settings: Settings,
     sealer: Sealer,
     /// Wakes the reconciler.
@@ -91,7 +99,7 @@ pub struct Provisioner {
     holders: Mutex<workers::Holders>,
     /// Runs that only move a volume's files, and have no row.
     errands: Mutex<std::collections::HashSet<RunId>>,
-    /// What each queued or starting workload waits for. It changes too often to store.
+    /// What each queued or starting workload waits for, and why a running one is unknown. It changes too often to store.
     waits: Mutex<HashMap<WorkloadId, String>>,
     active_at: Mutex<HashMap<WorkloadId, Time>>,
     followers: logs::Followers,
@@ -103,7 +111,7 @@ pub struct Provisioner {
 impl Provisioner {
     /// Nothing starts or is billed until [`Self::reconcile`] runs.
     pub async fn open(services: Services, settings: Settings, master_key: &MasterKey) -> Result<Arc<Self>> {
-        let Services { database, clock, blobs, tenants, billing, driver } = services;
+        let Services { database, clock, blobs, tenants, billing, drivers } = services;
         migration::Migrator::up(database.write_directly(), None).await?;
         let (wanted, holders, errands, waits, active_at, followers, allowances, copying) = Default::default();
         let sealer = Sealer::new(master_key, "tenants' secrets")?;
@@ -113,7 +121,7 @@ impl Provisioner {
             blobs,
             tenants,
             billing,
-            driver,
+            drivers,
             settings,
             sealer,
             wanted,
@@ -127,11 +135,16 @@ impl Provisioner {
         };
         // Before any model worker is placed.
         provisioner.restore_holders().await?;
+        provisioner.discard_half_made_snapshots().await?;
         Ok(Arc::new(provisioner))
     }
 
     pub fn machines(&self) -> Vec<Machine> {
-        self.driver.machines()
+        self.drivers.machines()
+    }
+
+    pub fn isolation(&self, asked: Option<Isolation>) -> Isolation {
+        asked.unwrap_or(self.settings.default_isolation)
     }
 
     /// A place for one long connection.

@@ -16,7 +16,7 @@ use tokio::{
     sync::watch,
 };
 
-use crate::{Kind, Provisioner, workloads};
+use crate::{Kind, Provisioner, entity::status, workloads};
 
 const CHUNK_BYTES: usize = 64 << 10;
 const CUT_SHORT: &str = "\nanser: the log is full, and the rest is not kept\n";
@@ -41,12 +41,15 @@ impl Provisioner {
         Ok(())
     }
 
-    /// Goes on from where the file ends. `others` of its bytes are not this run's.
-    pub(crate) async fn copy_log(&self, tenant: TenantId, id: WorkloadId, run: RunId, others: u64) -> Result<()> {
+    /// Goes on from where the file ends.
+    pub(crate) async fn copy_log(&self, row: &status::Model, run: RunId) -> Result<()> {
+        let (tenant, id, others) = (row.tenant_id, row.id, row.progress.other_log_bytes);
         let length = self.log_length(tenant, id);
         let Some(room @ 1..) = self.settings.log_bytes.checked_sub(length) else { return Ok(()) };
-        let (mut log, mut chunk) =
-            (self.driver.log(run, length.saturating_sub(others)).await?.take(room), vec![0; CHUNK_BYTES]);
+        let (mut log, mut chunk) = (
+            self.drivers.of(row.isolation()).log(run, length.saturating_sub(others)).await?.take(room),
+            vec![0; CHUNK_BYTES],
+        );
         while let length @ 1.. = log.read(&mut chunk).await.map_err(crate::keeper_error)? {
             self.append_to_log(tenant, id, &chunk[..length])?;
         }

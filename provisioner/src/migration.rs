@@ -1,8 +1,8 @@
 use anser_base::schema::*;
 use sea_orm::DbErr;
-use sea_orm_migration::SchemaManager;
+use sea_orm_migration::{SchemaManager, prelude::Table};
 
-anser_base::migrator!("provisioner_migrations": m001_create_tables);
+anser_base::migrator!("provisioner_migrations": m001_create_tables, m002_put_volumes_on_hosts);
 
 async fn m001_create_tables(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
     let columns = [
@@ -58,4 +58,12 @@ async fn m001_create_tables(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
 
     let columns = [uuid("tenant_id"), text("name"), blob("sealed"), time("updated_at")];
     table("secrets", &["tenant_id", "name"], columns).references("tenant_id", "tenants").create(manager).await
+}
+
+async fn m002_put_volumes_on_hosts(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
+    // SQLite adds one column at a time.
+    for column in [text("isolation").default("container").take(), text_null("machine")] {
+        manager.alter_table(Table::alter().table("volumes").add_column(column).take()).await?;
+    }
+    Ok(())
 }

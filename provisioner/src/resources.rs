@@ -1,7 +1,9 @@
 use anser_base::{Code, Name, Result};
+use sea_orm::DeriveValueType;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
 
-use crate::Hardware;
+use crate::{Hardware, placement::WHOLE};
 
 /// What a workload asks for. Zero is nothing asked.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -13,6 +15,19 @@ pub struct Resources {
     /// Thousandths of a GPU.
     pub gpu_millis: u32,
     pub gpu_type: Option<Name>,
+    pub isolation: Isolation,
+}
+
+/// What stands between a workload and its neighbours. Each has its own driver and machines.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash, Display, EnumString)]
+#[derive(Serialize, Deserialize, DeriveValueType)]
+#[serde(rename_all = "lowercase")]
+#[strum(serialize_all = "lowercase")]
+#[sea_orm(value_type = "String")]
+pub enum Isolation {
+    #[default]
+    Container,
+    Vm,
 }
 
 impl Resources {
@@ -26,14 +41,21 @@ impl Resources {
             let needless = Code::InvalidRequest.because("gpu_type needs a gpu above 0");
             return if self.gpu_type.is_some() { Err(needless) } else { Ok(self) };
         }
+        if self.isolation == Isolation::Vm && !self.gpu_millis.is_multiple_of(WHOLE) {
+            return Err(Code::InvalidRequest.because("a VM takes whole GPUs"));
+        }
+        let tier = if self.isolation == Isolation::Vm { " for VMs" } else { "" };
         let types = || hardware.gpu_types.iter().map(Name::as_str);
         let suits = |offered: &str| self.gpu_type.as_ref().is_none_or(|it| it.as_str().eq_ignore_ascii_case(offered));
         match types().position(suits) {
             Some(index) => Ok(Self { gpu_type: Some(hardware.gpu_types[index].clone()), ..self }),
-            None if hardware.gpu_types.is_empty() => Err(Code::InvalidRequest.because("this server offers no GPU")),
+            None if hardware.gpu_types.is_empty() => {
+                Err(Code::InvalidRequest.because(format!("this server offers no GPU{tier}")))
+            }
             None => {
                 let types = types().collect::<Vec<_>>().join(", ");
-                Err(Code::InvalidRequest.because(format!("this server has no GPU of that type; it offers {types}")))
+                Err(Code::InvalidRequest
+                    .because(format!("this server has no GPU of that type{tier}; it offers {types}")))
             }
         }
     }

@@ -7,7 +7,7 @@ use anser_billing::Labels;
 use sea_orm::FromJsonQueryResult;
 use serde::{Deserialize, Serialize};
 
-use crate::{Resources, placement::WHOLE};
+use crate::{Resources, placement::WHOLE, vms::VmSpec};
 
 const DEFAULT_CPU_MILLIS: u32 = 1000;
 const DEFAULT_MEMORY_BYTES: u64 = 2 << 30;
@@ -51,6 +51,7 @@ pub struct Mount {
 pub struct Spec {
     pub command: Vec<String>,
     pub setup: Setup,
+    pub vm: Option<VmSpec>,
 }
 
 /// What the reconciler needs at every pass.
@@ -67,9 +68,10 @@ pub struct Demand {
     pub environment: Option<WorkloadId>,
     /// In the order of the mounts.
     pub volumes: Vec<VolumeId>,
+    pub read_only_volumes: Vec<VolumeId>,
 }
 
-fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<()> {
+pub(crate) fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<()> {
     holds.then_some(()).ok_or_else(|| Code::InvalidRequest.because(otherwise()))
 }
 
@@ -89,6 +91,10 @@ pub(crate) fn check_image(image: Option<&str>) -> Result<()> {
 }
 
 impl Spec {
+    pub(crate) fn of_command(command: impl IntoIterator<Item = impl Into<String>>, setup: Setup) -> Self {
+        Self { command: command.into_iter().map(Into::into).collect(), setup, vm: None }
+    }
+
     /// Fills in the defaults.
     pub(crate) fn check(&mut self) -> Result<()> {
         let Setup { resources, scratch_bytes, image, environment, variables, secrets, mounts, labels, .. } =
@@ -105,6 +111,10 @@ impl Spec {
         require(resources.gpu_millis < WHOLE || resources.gpu_millis % WHOLE == 0, || {
             "gpu must be below 1, or a whole number".into()
         })?;
+        check_mounts(mounts).and_then(|()| labels.check())?;
+        if self.vm.is_some() {
+            return Ok(());
+        }
         *scratch_bytes = Some(disk_size("the scratch disk", *scratch_bytes)?);
         check_image(image.as_deref())?;
         require(image.is_none() || environment.is_none(), || "give an image or an environment, not both".into())?;
@@ -123,7 +133,7 @@ impl Spec {
                 format!("'{name:.140}' cannot name a variable: use up to 200 letters, digits and '_'")
             })?;
         }
-        check_mounts(mounts).and_then(|()| labels.check())
+        Ok(())
     }
 }
 

@@ -27,6 +27,7 @@ struct Faults {
     ever_started: HashSet<RunId>,
     failing_removals: u32,
     create_hangs: bool,
+    has_no_machine: bool,
 }
 
 struct FaultyDriver(Clock, Mutex<Faults>);
@@ -38,8 +39,11 @@ impl Driver for FaultyDriver {
     }
 
     fn machines(&self) -> Vec<Machine> {
-        let gpus = vec![Gpu { id: "0".into(), kind: Name::fixed("h100"), has_fractions: true }];
-        vec![Machine { name: "only".into(), cpu_millis: 8000, memory_bytes: 1 << 40, gpus, is_open: true }]
+        if self.1.lock().has_no_machine {
+            return Vec::new();
+        }
+        let gpus = vec![Gpu { id: "0".into(), kind: Name::fixed("h100"), has_fractions: true, iommu_group: None }];
+        vec![Machine { name: "only".into(), cpu_millis: 8000, memory_bytes: 1 << 40, gpus, ..Machine::default() }]
     }
 
     fn check_usable(&self) -> Result<()> {
@@ -98,7 +102,7 @@ impl Driver for FaultyDriver {
         Ok(())
     }
 
-    async fn remove_volume(&self, _: TenantId, _: VolumeId) -> Result<()> {
+    async fn remove_volume(&self, _: TenantId, _: VolumeId, _: Option<&str>) -> Result<()> {
         Ok(())
     }
 
@@ -108,6 +112,21 @@ impl Driver for FaultyDriver {
 
     async fn stop_worker(&self, _: RunId) -> Option<Exit> {
         None
+    }
+}
+
+#[async_trait::async_trait]
+impl Hypervisors for FaultyDriver {
+    fn boot_image(&self, name: &Name) -> Result<BootImage> {
+        Err(anser_base::Error::not_found("image", name))
+    }
+
+    fn address(&self, _: RunId) -> Option<std::net::IpAddr> {
+        None
+    }
+
+    async fn copy_disk(&self, _: &str, _: VolumeId, _: VolumeId) -> Result<()> {
+        Err(Code::Unavailable.because("it has no disks"))
     }
 }
 
@@ -185,10 +204,12 @@ async fn open(books: &Books<'_>, billing: &Arc<Billing>, driver: &Arc<FaultyDriv
     let (Store { database, clock, .. }, blobs) =
         (books.store, Blobs::in_folder(&books.store.folder().join("blobs")).unwrap());
     let (tenants, billing) = (Arc::clone(&books.tenants), Arc::clone(billing));
-    let services =
-        Services { database: database.clone(), clock: clock.clone(), blobs, tenants, billing, driver: driver.clone() };
+    let vms = Arc::new(FaultyDriver(clock.clone(), Faults { has_no_machine: true, ..Faults::default() }.into()));
+    let drivers = Drivers { containers: driver.clone(), vms };
+    let services = Services { database: database.clone(), clock: clock.clone(), blobs, tenants, billing, drivers };
     let settings = Settings {
         default_image: None,
+        default_isolation: Isolation::Container,
         stop_grace: Duration::from_secs(30),
         log_bytes: 1000,
         trusted_gpu_types: Vec::new(),

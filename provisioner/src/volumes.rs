@@ -19,13 +19,15 @@ use sea_orm::{
 use strum::{Display, EnumString};
 
 use crate::{
-    Channel, Disk, Provisioner, Run,
+    Channel, Disk, Isolation, Provisioner, Run, Standing,
     entity::{
         archive,
         volume::{self, Column},
         workload,
     },
-    keeper_error, spec,
+    keeper_error,
+    placement::Placement,
+    spec,
 };
 
 const MAX_VOLUMES: u64 = 1000;
@@ -36,10 +38,14 @@ const MAX_PATH_BYTES: usize = 1000;
 #[sea_orm(value_type = "String")]
 pub enum Purpose {
     Named,
-    /// A workspace's home folder, or an environment's packages.
+    /// A workspace's home folder, a VM's disk, or an environment's packages.
     Attached,
-    /// A copy of a shared environment that is not whole yet.
+    /// A copy of an environment that is not whole yet.
     Unfilled,
+    /// Of a VM's disk.
+    Snapshot,
+    /// A snapshot that is not whole yet.
+    Copying,
     /// Its row stays until the driver has removed it.
     Discarded,
 }
@@ -48,12 +54,18 @@ pub enum Purpose {
 pub struct Volume {
     pub name: Name,
     pub size_bytes: u64,
+    pub isolation: Isolation,
     pub created_at: Time,
 }
 
 impl From<volume::Model> for Volume {
     fn from(row: volume::Model) -> Self {
-        Self { name: row.name, size_bytes: row.size_bytes.cast_unsigned(), created_at: row.created_at }
+        Self {
+            name: row.name,
+            size_bytes: row.size_bytes.cast_unsigned(),
+            isolation: row.isolation,
+            created_at: row.created_at,
+        }
     }
 }
 
@@ -61,6 +73,21 @@ impl volume::Model {
     pub(crate) fn at(&self, path: &str, is_read_only: bool) -> Disk {
         Disk { id: self.id, size_bytes: self.size_bytes.cast_unsigned(), path: path.into(), is_read_only }
     }
+
+    /// A host never reads what a guest has written, so a volume cannot pass between containers and VMs.
+    pub(crate) fn check_isolation(&self, wanted: Isolation, what: &str, name: &Name) -> Result<()> {
+        spec::require(self.isolation == wanted, || {
+            format!("the {what} {name} is for the isolation {}; make one with the isolation {wanted}", self.isolation)
+        })
+    }
+}
+
+pub(crate) struct NewVolume {
+    pub purpose: Purpose,
+    pub name: Name,
+    pub size_bytes: u64,
+    pub isolation: Isolation,
+    pub machine: Option<String>,
 }
 
 /// A keeper on a volume. Once this is dropped, the reconciler takes it for an orphan and removes it.
@@ -74,9 +101,16 @@ impl Drop for Errand {
 }
 
 impl Provisioner {
-    pub async fn create_volume(&self, by: &Member, name: Name, size_bytes: Option<u64>) -> Result<Volume> {
-        let (size, transaction) = (spec::disk_size("a volume", size_bytes)?, self.database.write().await?);
-        let row = self.add_volume(&transaction, by.tenant(), Purpose::Named, name, size).await?;
+    pub async fn create_volume(
+        &self,
+        by: &Member,
+        name: Name,
+        size: Option<u64>,
+        isolation: Isolation,
+    ) -> Result<Volume> {
+        let (size, transaction) = (spec::disk_size("a volume", size)?, self.database.write().await?);
+        let new = NewVolume { purpose: Purpose::Named, name, size_bytes: size, isolation, machine: None };
+        let row = self.add_volume(&transaction, by.tenant(), new).await?;
         self.tenants
             .audit(&transaction, by.actor(), "volume.create", row.name.as_str(), format!("{size} bytes"))
             .await?;
@@ -85,21 +119,31 @@ impl Provisioner {
         Ok(row.into())
     }
 
+    pub(crate) async fn attach_volume(
+        &self,
+        transaction: &Transaction,
+        to: &workload::Model,
+        size_bytes: u64,
+    ) -> Result<volume::Model> {
+        let (name, isolation) = (name_for(to.id)?, to.demand.resources.isolation);
+        let new = NewVolume { purpose: Purpose::Attached, name, size_bytes, isolation, machine: None };
+        self.add_volume(transaction, to.tenant_id, new).await
+    }
+
     pub(crate) async fn add_volume(
         &self,
         transaction: &Transaction,
         tenant_id: TenantId,
-        purpose: Purpose,
-        name: Name,
-        size: u64,
+        NewVolume { purpose, name, size_bytes: size, isolation, machine }: NewVolume,
     ) -> Result<volume::Model> {
         let limits = self.tenants.lock_limits(transaction, tenant_id).await?;
         if lookup(transaction, tenant_id, purpose, &name).await?.is_some() {
             return Err(Error::already_exists("volume", name));
         }
         if volume::Entity::of(tenant_id).count(transaction).await? >= MAX_VOLUMES {
-            return Err(Code::QuotaExceeded
-                .because(format!("a tenant can have {MAX_VOLUMES} volumes, home folders and environments")));
+            return Err(Code::QuotaExceeded.because(format!(
+                "a tenant can have {MAX_VOLUMES} volumes, home folders, environments, disks and snapshots"
+            )));
         }
         self.check_disk(transaction, tenant_id, limits, size).await?;
         let row = volume::Model {
@@ -108,6 +152,8 @@ impl Provisioner {
             purpose,
             name,
             size_bytes: size.cast_signed(),
+            isolation,
+            machine,
             created_at: self.clock.now(),
         };
         Ok(row.into_active_model().insert(transaction).await?)
@@ -190,16 +236,22 @@ impl Provisioner {
         row: &volume::Model,
         request: Request,
     ) -> Result<(Errand, Channel)> {
-        self.driver.check_usable()?;
+        let (driver, mut placement) = (self.drivers.of(row.isolation), Placement::default());
+        driver.check_usable()?;
+        if row.isolation == Isolation::Vm {
+            let open = driver.machines().into_iter().filter(|machine| machine.standing == Standing::Open);
+            let largest = open.max_by_key(|machine| (machine.gpus.len(), machine.memory_bytes));
+            let machine = row.machine.clone().or(largest.map(|machine| machine.name));
+            placement.machine = machine.ok_or_else(|| Code::Unavailable.because("no host for VMs is open"))?;
+            self.house(row, &placement.machine).await?;
+        }
         let errand = Errand(Arc::clone(self), RunId::generate());
         self.errands.lock().insert(errand.1);
-        let (command, variables, resources, placement) = Default::default();
-        let (id, tenant, quota, disks) =
-            (errand.1, row.tenant_id, self.tenants.limits_of(row.tenant_id)?, vec![row.at("/volume", false)]);
+        let (command, variables, resources) = Default::default();
         let run = Run {
-            id,
-            tenant,
-            quota,
+            id: errand.1,
+            tenant: row.tenant_id,
+            quota: self.tenants.limits_of(row.tenant_id)?,
             kind: None,
             command,
             variables,
@@ -207,23 +259,58 @@ impl Provisioner {
             resources,
             placement,
             scratch_bytes: 0,
-            disks,
+            disks: vec![row.at("/volume", row.isolation == Isolation::Vm && matches!(request, Request::Get(_)))],
+            boot: None,
         };
-        self.driver.start(&run).await?;
-        Ok((errand, self.driver.open(id, request).await?))
+        driver.start(&run).await?;
+        Ok((errand, driver.open(run.id, request).await?))
     }
 
+    /// A volume for VMs stays on the host that first uses it.
+    pub(crate) async fn house(&self, row: &volume::Model, machine: &str) -> Result<()> {
+        if row.isolation == Isolation::Container || row.machine.as_deref() == Some(machine) {
+            return Ok(());
+        }
+        let update = volume::Entity::update_of(row.tenant_id).filter(Column::Id.eq(row.id));
+        let update = update.filter(Column::Machine.is_null().or(Column::Machine.eq(machine)));
+        let update = update.col_expr(Column::Machine, Expr::val(machine));
+        let is_there = update.exec(self.database.write_directly()).await?.rows_affected > 0;
+        is_there.then_some(()).ok_or_else(|| Code::InUse.because(format!("the volume {} is on another host", row.name)))
+    }
+
+    /// One that cannot go yet does not hold up the others.
     pub(crate) async fn remove_discarded_volumes(&self) -> Result<()> {
-        for row in volume::Entity::everywhere()
-            .filter(Column::Purpose.eq(Purpose::Discarded))
-            .all(self.database.read())
-            .await?
-        {
-            self.driver.remove_volume(row.tenant_id, row.id).await?;
-            volume::Entity::delete_of(row.tenant_id)
-                .filter(Column::Id.eq(row.id))
-                .exec(self.database.write_directly())
-                .await?;
+        let discarded = volume::Entity::everywhere().filter(Column::Purpose.eq(Purpose::Discarded));
+        let mut outcome = Ok(());
+        for row in discarded.all(self.database.read()).await? {
+            match self.drivers.of(row.isolation).remove_volume(row.tenant_id, row.id, row.machine.as_deref()).await {
+                Ok(()) => {
+                    let delete = volume::Entity::delete_of(row.tenant_id).filter(Column::Id.eq(row.id));
+                    delete.exec(self.database.write_directly()).await?;
+                }
+                // Its host is silent, or a guest is about to let go of it. The next pass tries again.
+                Err(_) if row.isolation == Isolation::Vm => {}
+                failure => outcome = failure,
+            }
+        }
+        outcome
+    }
+
+    /// Whether any workload has a place on a machine, or any volume is there.
+    pub async fn has_anything_on(&self, machine: &str) -> Result<bool> {
+        let has_runs = self.holders.lock().all(None).iter().any(|holder| holder.placement.machine == machine);
+        let rows = volume::Entity::everywhere().filter(Column::Machine.eq(machine));
+        let rows = rows.filter(ColumnTrait::ne(&Column::Purpose, Purpose::Discarded));
+        Ok(has_runs || rows.count(self.database.read()).await? > 0)
+    }
+
+    /// Those on a machine that has been given up cost nothing more. They stay, so that nobody takes an empty one for them.
+    pub async fn write_off_volumes_on(&self, machine: &str) -> Result<()> {
+        let lost = volume::Entity::update_everywhere().filter(Column::Machine.eq(machine));
+        let lost =
+            lost.col_expr(Column::SizeBytes, Expr::val(0_i64)).exec_with_returning(self.database.write_directly());
+        for tenant in lost.await?.into_iter().map(|row| row.tenant_id).collect::<std::collections::BTreeSet<_>>() {
+            self.meter_storage(tenant).await;
         }
         Ok(())
     }
@@ -295,9 +382,18 @@ pub(crate) async fn find(from: &impl ConnectionTrait, tenant: TenantId, name: &N
     lookup(from, tenant, Purpose::Named, name).await?.ok_or_else(|| Error::not_found("volume", name))
 }
 
-/// What a volume is called that belongs to a workspace or an environment.
+/// What a volume is called that belongs to a workspace, a VM or an environment. The names of its copies start so.
 pub(crate) fn name_for(owner: WorkloadId) -> Result<Name> {
     owner.to_string().parse()
+}
+
+/// The one that is called so.
+pub(crate) async fn own(
+    from: &impl ConnectionTrait,
+    tenant: TenantId,
+    owner: WorkloadId,
+) -> Result<Option<volume::Model>> {
+    lookup(from, tenant, Purpose::Attached, &name_for(owner)?).await
 }
 
 pub(crate) async fn relabel(
@@ -312,14 +408,19 @@ pub(crate) async fn relabel(
 }
 
 /// Its name is free at once.
-pub(crate) async fn discard(transaction: &Transaction, row: &volume::Model) -> Result<()> {
-    relabel(transaction, row, Purpose::Discarded, row.id.to_string().parse()?).await
+pub(crate) async fn discard(within: &impl ConnectionTrait, row: &volume::Model) -> Result<()> {
+    relabel(within, row, Purpose::Discarded, row.id.to_string().parse()?).await
 }
 
 /// In any tenant, as a shared environment has copies.
 pub(crate) async fn attached_to(from: &impl ConnectionTrait, owner: WorkloadId) -> Result<Vec<volume::Model>> {
-    let rows = volume::Entity::everywhere().filter(Column::Purpose.is_in([Purpose::Attached, Purpose::Unfilled]));
-    Ok(rows.filter(Column::Name.eq(name_for(owner)?)).all(from).await?)
+    let rows = volume::Entity::everywhere().filter(Column::Purpose.is_in([
+        Purpose::Attached,
+        Purpose::Unfilled,
+        Purpose::Snapshot,
+        Purpose::Copying,
+    ]));
+    Ok(rows.filter(Column::Name.starts_with(owner.to_string())).all(from).await?)
 }
 
 pub(crate) async fn discard_those_of(transaction: &Transaction, owner: WorkloadId) -> Result<()> {

@@ -1,11 +1,11 @@
 //! Model workers take their GPUs from the same pool as jobs, but never wait in the queue.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, time::Duration};
 
 use anser_base::{ClaimId, Code, Result, RunId};
 
 use crate::{
-    Channel, Exit, Hardware, Provisioner, Resources, Worker, Workers,
+    Channel, Exit, Hardware, Isolation, Provisioner, Resources, Worker, Workers,
     placement::{self, Holder, Placement, Pool, Tenure},
 };
 
@@ -31,12 +31,16 @@ impl Holders {
 }
 
 impl Provisioner {
-    /// A worker's CPU and memory are not set aside.
+    /// A worker's CPU and memory are set aside only if it has a VM. It shares that only along with a GPU.
     fn place_worker(&self, &Worker { id, tenant, claim, ref resources, .. }: &Worker) -> Result<Placement> {
-        let resources = Resources { cpu_millis: 0, memory_bytes: 0, ..resources.clone() };
+        let resources = match resources.isolation {
+            Isolation::Container => Resources { cpu_millis: 0, memory_bytes: 0, ..resources.clone() },
+            Isolation::Vm => resources.clone(),
+        };
+        let claim = if resources.gpu_millis > 0 { claim } else { ClaimId(id.0) };
         self.check_possible(&resources)?;
         let (machines, trusted, mut holders) =
-            (self.driver.machines(), &self.settings.trusted_gpu_types, self.holders.lock());
+            (self.drivers.machines(), &self.settings.trusted_gpu_types, self.holders.lock());
         let claimed =
             holders.workers.values().find(|(other, _)| *other == claim).map(|(_, holder)| holder.placement.clone());
         let others = |placement| holders.all(Some((claim, placement)));
@@ -44,23 +48,22 @@ impl Provisioner {
             claimed.as_ref().filter(|&it| Pool::new(&machines, trusted, &others(it)).fits_at(tenant, &resources, it));
         let others = holders.all(claimed.map(|placement| (claim, placement)));
 
-        let used = others.iter().filter(|it| it.tenant == tenant).map(|it| u64::from(it.resources.gpu_millis)).sum();
-        if placement::over_quota(
-            [0, 0, used],
-            resources.amounts(),
-            placement::quota_of(self.tenants.limits_of(tenant)?),
-        )
-        .is_some()
-        {
-            return Err(Code::QuotaExceeded.because("this tenant holds its quota of GPUs"));
+        let held = || others.iter().filter(|it| it.tenant == tenant).map(|it| it.resources.amounts());
+        let used = [0, 1, 2].map(|index| held().map(|amounts| amounts[index]).sum());
+        let quota = placement::quota_of(self.tenants.limits_of(tenant)?);
+        if let Some(resource) = placement::over_quota(used, resources.amounts(), quota) {
+            return Err(Code::QuotaExceeded.because(format!("this tenant holds its quota of {resource}")));
         }
         let busy = || {
-            let kind = resources.gpu_type.as_ref().map_or("", |kind| kind.as_str());
-            Code::Unavailable.because(format!("no GPU of the type {kind} is free")).retry_after(Duration::from_secs(5))
+            let lack = match &resources.gpu_type {
+                Some(kind) => format!("no GPU of the type {kind} is free"),
+                None => format!("no host has {resources} free"),
+            };
+            Code::Unavailable.because(lack).retry_after(Duration::from_secs(5))
         };
         let placement = claimed
             .cloned()
-            .or_else(|| Pool::new(&machines, trusted, &others).place(tenant, &resources))
+            .or_else(|| Pool::new(&machines, trusted, &others).place(tenant, &resources, None))
             .ok_or_else(busy)?;
         holders
             .workers
@@ -70,12 +73,12 @@ impl Provisioner {
 }
 
 /// Frees a worker's place when it is dropped. If a start or a stop is given up halfway, it also has the driver clear up.
-struct Place<'a>(&'a Provisioner, RunId);
+struct Place<'a>(&'a Provisioner, RunId, Isolation);
 
 impl Drop for Place<'_> {
     fn drop(&mut self) {
-        let Self(provisioner, id) = *self;
-        if let (Ok(runtime), driver) = (tokio::runtime::Handle::try_current(), Arc::clone(&provisioner.driver)) {
+        let Self(provisioner, id, isolation) = *self;
+        if let (Ok(runtime), driver) = (tokio::runtime::Handle::try_current(), provisioner.drivers.of(isolation)) {
             runtime.spawn(async move { driver.stop_worker(id).await });
         }
         if provisioner.holders.lock().workers.remove(&id).is_some() {
@@ -86,21 +89,28 @@ impl Drop for Place<'_> {
 
 #[async_trait::async_trait]
 impl Workers for Provisioner {
-    fn hardware(&self) -> Hardware {
-        self.driver.hardware()
+    fn hardware(&self, isolation: Isolation) -> Hardware {
+        self.drivers.of(isolation).hardware()
+    }
+
+    /// A worker in a container confines itself, and needs nothing of the sandbox.
+    fn check_isolation(&self, isolation: Isolation) -> Result<()> {
+        if isolation == Isolation::Vm { self.drivers.vms.check_usable() } else { Ok(()) }
     }
 
     async fn start(&self, worker: Worker) -> Result<Channel> {
-        let placement =
-            if worker.resources.gpu_millis > 0 { self.place_worker(&worker)? } else { Placement::default() };
-        let (place, quota) = (Place(self, worker.id), self.tenants.limits_of(worker.tenant)?);
-        let channel = self.driver.start_worker(worker, &placement, quota).await?;
+        let isolation = worker.resources.isolation;
+        let needs_place = worker.resources.gpu_millis > 0 || isolation == Isolation::Vm;
+        let placement = if needs_place { self.place_worker(&worker)? } else { Placement::default() };
+        let (place, quota) = (Place(self, worker.id, isolation), self.tenants.limits_of(worker.tenant)?);
+        let channel = self.drivers.of(isolation).start_worker(worker, &placement, quota).await?;
         std::mem::forget(place);
         Ok(channel)
     }
 
     async fn stop(&self, id: RunId) -> Option<Exit> {
-        let _place = Place(self, id);
-        self.driver.stop_worker(id).await
+        let isolation = self.holders.lock().workers.get(&id).map(|(_, holder)| holder.resources.isolation);
+        let place = Place(self, id, isolation.unwrap_or_default());
+        self.drivers.of(place.2).stop_worker(id).await
     }
 }

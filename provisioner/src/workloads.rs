@@ -14,14 +14,18 @@ use sea_orm::{
 use strum::{Display, EnumString};
 
 use crate::{
-    Cause, Provisioner, Resources, Setup, State,
+    Cause, Provisioner, Resources, Setup, State, Vm,
     entity::{
         status,
         workload::{self, Column},
     },
     placement::{self, Pool},
-    reconciler::life::{Progress, Stop},
+    reconciler::{
+        UNKNOWN,
+        life::{Progress, Stop},
+    },
     spec::{Demand, Spec},
+    volumes,
 };
 
 const MAX_RETRIES: u32 = 100;
@@ -30,7 +34,7 @@ pub(crate) const MAX_SECONDS: u64 = 366 * 86_400;
 /// A spec can have 128 KiB.
 const WORKLOADS_PER_PAGE: u64 = 200;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, DeriveValueType)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, DeriveValueType, serde::Serialize, serde::Deserialize)]
 #[strum(serialize_all = "lowercase")]
 #[sea_orm(value_type = "String")]
 pub enum Kind {
@@ -38,6 +42,12 @@ pub enum Kind {
     Workspace,
     /// Of an environment.
     Build,
+    Vm,
+}
+
+impl Kind {
+    /// Those that can be stopped, and started again.
+    pub(crate) const LASTING: [Self; 2] = [Self::Workspace, Self::Vm];
 }
 
 #[derive(Debug, Clone, Default)]
@@ -60,11 +70,14 @@ pub struct Workload {
     pub kind: Kind,
     pub name: Name,
     pub state: State,
+    /// Whether it is running on a machine that does not answer.
+    pub is_unknown: bool,
     pub reason: Option<String>,
     pub cause: Option<Cause>,
     pub exit_code: Option<i32>,
     pub command: Vec<String>,
     pub setup: Setup,
+    pub vm: Option<Vm>,
     pub priority: i32,
     pub is_preemptible: bool,
     pub attempts: u32,
@@ -95,10 +108,9 @@ impl Provisioner {
         if time_limit_seconds.is_some_and(|seconds| !(1..=MAX_SECONDS).contains(&seconds)) {
             return Err(Code::InvalidRequest.because("a time limit must be from a second to a year"));
         }
-        let name =
-            name.map_or_else(|| format!("job-{}", hex::encode(anser_base::secret::random::<5>())).parse(), Ok)?;
+        let name = name_or_new(name, Kind::Job)?;
         let demand = Demand { priority, is_preemptible, retries, time_limit_seconds, ..Demand::default() };
-        let mut draft = self.draft(Kind::Job, name, Spec { command, setup }, demand)?;
+        let mut draft = self.draft(Kind::Job, name, Spec::of_command(command, setup), demand)?;
         let admit = async |transaction: &Transaction| {
             if let Some(sha256) = &archive {
                 draft.demand.archive = Some(self.claim_archive(transaction, by.tenant(), sha256).await?);
@@ -109,8 +121,12 @@ impl Provisioner {
     }
 
     pub(crate) fn draft(&self, kind: Kind, name: Name, mut spec: Spec, demand: Demand) -> Result<Draft> {
-        self.driver.check_usable().and_then(|()| spec.check())?;
-        let resources = std::mem::take(&mut spec.setup.resources).on(&self.driver.hardware())?;
+        let driver = self.drivers.of(spec.setup.resources.isolation);
+        if kind != Kind::Vm {
+            driver.check_usable()?;
+        }
+        spec.check()?;
+        let resources = std::mem::take(&mut spec.setup.resources).on(&driver.hardware())?;
         self.check_possible(&resources)?;
         spec.setup.resources = resources.clone();
         Ok(Draft { id: WorkloadId::generate(), kind, name, spec, demand: Demand { resources, ..demand } })
@@ -118,7 +134,7 @@ impl Provisioner {
 
     /// Refuses what no machine could run even if it were empty.
     pub(crate) fn check_possible(&self, wanted: &Resources) -> Result<()> {
-        let (machines, least) = (self.driver.machines(), self.settings.min_gpu_millis);
+        let (machines, least) = (self.drivers.of(wanted.isolation).machines(), self.settings.min_gpu_millis);
         if (1..least).contains(&wanted.gpu_millis) {
             let least = f64::from(least) / 1000.0;
             return Err(Code::InvalidRequest.because(format!("the smallest share of a GPU on offer is {least}")));
@@ -137,7 +153,11 @@ impl Provisioner {
                 memory_bytes: machine.memory_bytes,
                 ..Resources::default()
             };
-            format!("{size}{}", gpus.into_iter().map(gpu).collect::<String>())
+            let groups: std::collections::BTreeSet<_> = machine.gpus.iter().map(|gpu| gpu.iommu_group).collect();
+            let are_bound = !groups.contains(&None) && groups.len() < machine.gpus.len();
+            let bonds =
+                if are_bound { format!(" in {} groups that cannot be split", groups.len()) } else { String::new() };
+            format!("{size}{}{bonds}", gpus.into_iter().map(gpu).collect::<String>())
         };
         let offers: Vec<_> =
             machines.iter().map(describe).collect::<std::collections::BTreeSet<_>>().into_iter().take(20).collect();
@@ -158,17 +178,22 @@ impl Provisioner {
         if named(tenant_id, kind, &name).count(transaction).await? > 0 {
             return Err(Error::already_exists(&kind.to_string(), name));
         }
+        let isolation = demand.resources.isolation;
         for mount in &spec.setup.mounts {
-            demand
-                .volumes
-                .push(crate::volumes::find(transaction, tenant_id, &mount.volume).await.map_err(as_invalid)?.id);
+            let volume = volumes::find(transaction, tenant_id, &mount.volume).await.map_err(as_invalid)?;
+            volume.check_isolation(isolation, "volume", &mount.volume)?;
+            demand.volumes.push(volume.id);
+            demand.read_only_volumes.extend(mount.is_read_only.then_some(volume.id));
         }
         for secret in spec.setup.secrets.values().chain(&spec.setup.image_secret) {
             self.reveal(transaction, tenant_id, secret).await.map_err(as_invalid)?;
         }
-        if let Some(environment) = &spec.setup.environment {
-            demand.environment =
-                Some(crate::environments::find(transaction, tenant_id, environment).await.map_err(as_invalid)?.id);
+        if let Some(name) = &spec.setup.environment {
+            let environment = crate::environments::find(transaction, tenant_id, name).await.map_err(as_invalid)?;
+            if let Some(packages) = environment.packages(transaction).await? {
+                packages.check_isolation(isolation, "environment", name)?;
+            }
+            demand.environment = Some(environment.id);
         }
         self.billing
             .name_source(transaction, tenant_id, SourceId(id.0), name.clone(), spec.setup.labels.clone())
@@ -228,10 +253,10 @@ impl Provisioner {
             id, tenant_id, kind, name, spec, demand, state, progress, output_bytes, created_at, ..
         } = row;
         let (ending, started_at) = (progress.ending.as_ref(), progress.started_at);
+        let wait = self.waits.lock().get(&id).cloned();
         let reason = match state {
-            State::Queued | State::Starting => {
-                Some(self.waits.lock().get(&id).cloned().unwrap_or_else(|| "waiting for its turn".into()))
-            }
+            State::Queued | State::Starting => Some(wait.unwrap_or_else(|| "waiting for its turn".into())),
+            State::Running => wait.filter(|wait| wait == UNKNOWN),
             _ => ending.map(|ending| ending.reason()),
         };
         let this_attempt =
@@ -242,11 +267,13 @@ impl Provisioner {
             kind,
             name,
             state,
+            is_unknown: state == State::Running && reason.is_some(),
             reason,
             cause: ending.map(|ending| ending.cause),
             exit_code: ending.and_then(|ending| ending.exit_code),
             command: if kind == Kind::Job { spec.command } else { Vec::new() },
             setup: spec.setup,
+            vm: spec.vm.map(|vm| vm.view(progress.run.and_then(|run| self.drivers.vms.address(run)))),
             priority: demand.priority,
             is_preemptible: demand.is_preemptible,
             attempts: progress.attempts,
@@ -309,7 +336,7 @@ impl Provisioner {
         self.queued(row)
     }
 
-    /// With its log, its output and its home folder.
+    /// With its log, its output, and its home folder or its disk and snapshots.
     pub async fn delete_workload(&self, by: &Member, kind: Kind, name: &Name) -> Result<()> {
         let transaction = self.database.write().await?;
         self.tenants.lock_limits(&transaction, by.tenant()).await?;
@@ -333,7 +360,7 @@ impl Provisioner {
         if ended.exec(transaction).await?.rows_affected == 0 {
             return Err(Code::InUse.because(format!("{name} has not ended; stop it first")));
         }
-        crate::volumes::discard_those_of(transaction, id).await
+        volumes::discard_those_of(transaction, id).await
     }
 
     pub(crate) async fn tidy_after(&self, tenant: TenantId, id: WorkloadId) -> Result<()> {
@@ -366,6 +393,10 @@ fn prefix(tenant: TenantId, id: WorkloadId) -> object_store::path::Path {
     format!("workloads/{tenant}/{id}").into()
 }
 
+pub(crate) fn name_or_new(name: Option<Name>, kind: Kind) -> Result<Name> {
+    name.map_or_else(|| format!("{kind}-{}", hex::encode(anser_base::secret::random::<5>())).parse(), Ok)
+}
+
 /// What a body names is not the route's resource.
 pub(crate) fn as_invalid(error: Error) -> Error {
     if error.code == Code::NotFound { Code::InvalidRequest.because(error.message) } else { error }
@@ -391,7 +422,7 @@ pub(crate) async fn check_unused(
     what: &Name,
     needs: impl Fn(&Demand) -> bool,
 ) -> Result<()> {
-    let may_run = status::Column::State.is_in(State::ACTIVE).or(status::Column::Kind.eq(Kind::Workspace));
+    let may_run = status::Column::State.is_in(State::ACTIVE).or(status::Column::Kind.is_in(Kind::LASTING));
     let rows = status::Entity::of(tenant).filter(may_run).all(from).await?;
     let user = rows.into_iter().find(|row| needs(&row.demand));
     user.map_or(Ok(()), |user| Err(Code::InUse.because(format!("{what} is needed by the {} {}", user.kind, user.name))))

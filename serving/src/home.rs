@@ -6,7 +6,7 @@ use std::{
 };
 
 use anser_base::{ClaimId, Code, Name, Result, SourceId, TenantId};
-use anser_provisioner::Resources;
+use anser_provisioner::{Isolation, Resources};
 use anser_tensor::{Execution, Provider, frame::WorkerConfig};
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -58,7 +58,9 @@ impl Serving {
             return Err(Code::QuotaExceeded
                 .because(format!("a tenant can have {MAX_OWN_HOMES} endpoints that ask for resources")));
         }
-        wanted.on(&self.driver.hardware())
+        self.driver.check_isolation(wanted.isolation)?;
+        let hardware = self.driver.hardware(wanted.isolation);
+        wanted.on(&hardware)
     }
 
     pub(crate) fn shared_home(&self, tenant: TenantId) -> Home {
@@ -70,6 +72,14 @@ impl Serving {
     pub(crate) fn launcher_for(&self, row: &endpoint::Model) -> Launcher {
         let payer = (!row.options.resources.is_empty()).then(|| (Arc::clone(&self.timesheet), SourceId(row.id.0)));
         Launcher { payer, ..self.launcher(row.tenant_id, &row.options.resources, ClaimId(row.id.0)) }
+    }
+
+    /// Unbilled, and without a GPU. A model that is to run in a VM is never opened outside one.
+    pub(crate) fn launcher_for_trials(&self, pool: &Pool, own: &Launcher) -> Launcher {
+        if own.resources.isolation == Isolation::Container {
+            return pool.shared.launcher.clone();
+        }
+        self.launcher(own.tenant, &Resources { gpu_millis: 0, gpu_type: None, ..own.resources.clone() }, own.claim)
     }
 
     pub(crate) fn home(&self, pool: &Pool, launcher: &Launcher) -> Home {
@@ -123,7 +133,7 @@ impl Serving {
             engine_threads,
             require_landlock: settings.require_landlock,
         };
-        if self.driver.hardware().is_remote {
+        if self.driver.hardware(resources.isolation).is_remote {
             let (engines, folder) = (Path::new(ENGINES_IN_IMAGE), if resources.gpu_millis > 0 { "gpu" } else { "" });
             config.library = engines.join(folder).join("libonnxruntime.so");
             (config.xgboost, config.openvino) = (engines.join("xgboost"), engines.join("openvino"));
@@ -143,6 +153,6 @@ impl Launcher {
     /// All that a tuning depends on, apart from its model.
     pub fn hardware(&self) -> String {
         let gpu = self.resources.gpu_type.iter().map(|kind| format!(", GPU {kind}")).collect::<String>();
-        format!("{} x {}{gpu}", self.config.engine_threads, self.driver.hardware().processor)
+        format!("{} x {}{gpu}", self.config.engine_threads, self.driver.hardware(self.resources.isolation).processor)
     }
 }

@@ -41,8 +41,8 @@ use std::{
 
 use anser_base::{Blobs, Clock, Database, Result, TenantId};
 use anser_billing::Billing;
-pub use anser_provisioner::Resources;
 use anser_provisioner::Workers;
+pub use anser_provisioner::{Isolation, Resources};
 use anser_tenants::Tenants;
 use foldhash::HashMap;
 use parking_lot::RwLock;

@@ -24,8 +24,12 @@ struct ScriptedDriver(Hardware);
 
 #[async_trait::async_trait]
 impl Workers for ScriptedDriver {
-    fn hardware(&self) -> Hardware {
+    fn hardware(&self, _: crate::Isolation) -> Hardware {
         self.0.clone()
+    }
+
+    fn check_isolation(&self, _: crate::Isolation) -> Result<()> {
+        Ok(())
     }
 
     async fn start(&self, _: Worker) -> Result<Channel> {

@@ -35,7 +35,7 @@ impl Timesheet {
     }
 
     pub fn clock_in(self: &Arc<Self>, worker: RunId, launcher: &Launcher, source: SourceId) -> OnDuty {
-        let crate::Resources { cpu_millis, memory_bytes, gpu_millis, gpu_type } = launcher.resources.clone();
+        let crate::Resources { cpu_millis, memory_bytes, gpu_millis, gpu_type, .. } = launcher.resources.clone();
         let holding = Holding { cpu_millis, memory_bytes, gpu_millis, gpu_type, is_preemptible: false };
         let (mut shifts, key) = (self.shifts.lock(), (launcher.claim, worker));
         let billed_until = self.bill(&mut shifts, Some(launcher.claim));

@@ -14,19 +14,21 @@ import pytest
 
 from support import procfs, wheel
 from support.api import HOST
+from support.hosts import Host, add_image
 from support.server import Server
+from support.variables import variable
 from support.waiting import PATIENCE, until
 
-DRIVERS = {"sandbox": "sandbox", "kubernetes": pytest.param("kubernetes", marks=pytest.mark.kubernetes)}
+DRIVERS = {
+    "sandbox": "sandbox",
+    "kubernetes": pytest.param("kubernetes", marks=pytest.mark.kubernetes),
+    "libvirt": pytest.param("libvirt", marks=pytest.mark.libvirt),
+}
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs root, for cgroups, disks and namespaces")
 
 
 def only_on(driver):
     return pytest.mark.parametrize("driver", [DRIVERS[driver]], indirect=True)
-
-
-def variable(name):
-    return os.environ.get(name) or pytest.skip(f"{name} is not set; see tests/README.md")
 
 
 class DriverServer(Server):
@@ -93,7 +95,7 @@ class Sandbox(DriverServer):
 
 
 class Kubernetes(DriverServer):
-    wheels = Path("/opt/wheels")
+    wheels = Path("/usr/share/test-wheels")
 
     def __init__(self, cli, **settings):
         self.kubeconfig = str(Path(variable("ANSER_TEST_KUBECONFIG")).resolve())
@@ -156,4 +158,58 @@ class Kubernetes(DriverServer):
             self.kubectl("delete", "namespace", *namespaces, "--ignore-not-found", "--wait=false")
 
 
-SERVERS = {"sandbox": Sandbox, "kubernetes": Kubernetes}
+class Hypervised(DriverServer):
+    """With one host, whose `options` are its agent's flags, and the `images` that it is given."""
+
+    def __init__(self, cli, images=("tiny",), options=None, **settings):
+        self.images, self.hosts = images, []
+        self.options = {"pretend_gpu": "pretend"} | (options or {})
+        variable("ANSER_TEST_IMAGES")
+        super().__init__(cli, **settings)
+
+    def __enter__(self):
+        super().__enter__()
+        try:
+            self.host = self.add_host(**self.options)
+            for image in self.images:
+                add_image(self, image)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def add_host(self, **options):
+        self.hosts.append(host := Host(self, **options))
+        host.join()
+        host.start()
+        return host
+
+    def stop_workloads(self, tenant=None):
+        for host in self.hosts:
+            host.revive()
+        super().stop_workloads(tenant)
+
+    def leftovers(self):
+        """Model workers' guests are among them."""
+        return [it for host in self.hosts for it in host.leftovers()]
+
+    def lose_workloads(self):
+        for host in self.hosts:
+            host.destroy_guests()
+
+    def remove_the_rest(self):
+        for host in self.hosts:
+            host.remove()
+
+
+class Libvirt(Hypervised):
+    wheels = Path("/usr/share/test-wheels")
+
+    def __init__(self, cli, **settings):
+        super().__init__(cli, ["anser-runner"], **{"default_isolation": "vm", "stop_grace": "10s"} | settings)
+
+    def commands_run(self):
+        return any(self.host.keeper_says(guest) == "Running" for guest in self.host.guests())
+
+
+SERVERS = {"sandbox": Sandbox, "kubernetes": Kubernetes, "libvirt": Libvirt}

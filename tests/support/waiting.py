@@ -1,7 +1,8 @@
+import os
 import time
 
 # Only a failing test waits this long, so it can be generous to a busy machine.
-PATIENCE = 60
+PATIENCE = int(os.environ.get("ANSER_TEST_PATIENCE", 60))
 
 
 def until(condition, what):

@@ -71,6 +71,9 @@ pub struct Options {
     /// [default: the first that the server offers]
     #[arg(long, value_name = "NAME")]
     gpu_type: Option<String>,
+    /// container, or vm for workers of its own in virtual machines
+    #[arg(long, value_name = "KIND", value_parser = super::word::<anser_client::types::Isolation>)]
+    isolation: Option<anser_client::types::Isolation>,
     /// By which usage can be grouped, such as team=search. An empty value removes it
     #[arg(long, value_name = "NAME=VALUE", value_parser = label)]
     label: Vec<(String, String)>,
@@ -96,6 +99,7 @@ impl Options {
             memory_bytes: self.memory.map(|size| size.as_u64()),
             gpu: self.gpu,
             gpu_type: self.gpu_type,
+            isolation: self.isolation,
             labels: self.label.into_iter().collect(),
         }
     }

@@ -125,7 +125,8 @@ fn essentials(client: &Client, endpoint: &Endpoint) -> [(&'static str, String); 
         || "the shared worker".into(),
         |it| {
             let gpu: String = it.gpu_type.iter().map(|kind| format!(", {} {kind}", it.gpu)).collect();
-            format!("workers of its own ({} CPU, {}{gpu})", it.cpu, output::size(it.memory_bytes))
+            let place = if it.isolation == anser_client::types::Isolation::Vm { " in VMs" } else { "" };
+            format!("workers of its own{place} ({} CPU, {}{gpu})", it.cpu, output::size(it.memory_bytes))
         },
     );
     let tuned = if endpoint.tuned_at.is_some() { ", tuned" } else { "" };

@@ -90,6 +90,7 @@ enum Command {
 enum Keep {
     Sandbox { folder: PathBuf },
     Pod,
+    Runner { charter: PathBuf },
     Wait,
 }
 
@@ -174,6 +175,7 @@ pub fn run() -> Result<()> {
         Command::Worker { config, gpu } => Ok(anser_worker::serve(&serde_json::from_str(&config)?, &gpu)?),
         Command::Keep(Keep::Sandbox { folder }) => Ok(anser_sandbox::keeper::keep(&folder)?),
         Command::Keep(Keep::Pod) => Ok(anser_keeper::pod::keep()?),
+        Command::Keep(Keep::Runner { charter }) => Ok(anser_sandbox::runner::keep(&charter)?),
         Command::Keep(Keep::Wait) => Ok(anser_keeper::pod::wait()?),
         command => {
             let system = actix_web::rt::System::new();

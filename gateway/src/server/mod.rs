@@ -12,8 +12,9 @@ use std::{
 use actix_web::dev::ServerHandle;
 use anser_base::{Blobs, Clock};
 use anser_billing::{Billing, Lane, OUTBOX_INTERVAL, REVIEW_INTERVAL, SETTLE_INTERVAL};
+use anser_libvirt::Libvirt;
 use anser_pdf::Typesetter;
-use anser_provisioner::Provisioner;
+use anser_provisioner::{Drivers, Provisioner};
 use anser_serving::{SAMPLE_INTERVAL, Services, Serving};
 use anser_tenants::{Operator, REFRESH_INTERVAL, Tenants};
 use anyhow::{Context, Result};
@@ -46,6 +47,7 @@ pub struct App {
     pub tenants: Arc<Tenants>,
     pub billing: Arc<Billing>,
     pub provisioner: Arc<Provisioner>,
+    pub hypervisors: Arc<Libvirt>,
     pub serving: Arc<Serving>,
     pub origins: Origins,
     pub data_dir: DataDir,
@@ -202,13 +204,17 @@ async fn open(settings: &Settings, data_dir: DataDir, url: &str) -> Result<App> 
         Billing::open(services, settings.billing.rules(), &data_dir.master_key()?, &data_dir.journal()).await?;
 
     let (clock, blobs) = (Clock::System, Blobs::in_folder(&data_dir.blobs())?);
+    let services =
+        anser_libvirt::Services { database: database.clone(), clock: clock.clone(), tenants: Arc::clone(&tenants) };
+    let for_vms = settings.workloads.for_vms(&data_dir, &settings.billing.outbound_policy());
+    let hypervisors = Libvirt::open(services, for_vms, &data_dir.master_key()?).await?;
     let services = anser_provisioner::Services {
         database: database.clone(),
         clock: clock.clone(),
         blobs: blobs.clone(),
         tenants: Arc::clone(&tenants),
         billing: Arc::clone(&billing),
-        driver,
+        drivers: Drivers { containers: driver, vms: Arc::clone(&hypervisors) as _ },
     };
     let provisioner = Provisioner::open(services, settings.workloads.rules(), &data_dir.master_key()?).await?;
 
@@ -241,6 +247,7 @@ async fn open(settings: &Settings, data_dir: DataDir, url: &str) -> Result<App> 
         contract: Contract::new(),
         max_request_bytes,
         provisioner,
+        hypervisors,
         origins: Origins::new(&public_url, &settings.workloads.workspace_domain)?,
         public_url,
         typesetter: Typesetter::new()?,

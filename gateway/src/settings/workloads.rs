@@ -3,7 +3,7 @@ use std::{fs::File, path::PathBuf, sync::Arc, time::Duration};
 use anser_base::Name;
 use anser_kubernetes::Kubernetes;
 use anser_outbound::{Outbound, Policy, Reach};
-use anser_provisioner::Driver;
+use anser_provisioner::{Driver, Isolation};
 use anser_sandbox::{Card, Sandbox};
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
@@ -16,9 +16,13 @@ const DEFAULT_POD_IMAGE: &str = "python:3.12";
 
 #[derive(Debug, Clone, clap::Args)]
 pub struct WorkloadSettings {
-    /// Where jobs, workspaces and model workers run
+    /// Where jobs, workspaces and model workers run, unless they are in VMs
     #[arg(long, env = "ANSER_DRIVER", value_name = "DRIVER", default_value = "sandbox", ignore_case = true)]
     driver: DriverKind,
+
+    /// For jobs, workspaces, volumes and environments that name none: container or vm
+    #[arg(long, env = "ANSER_DEFAULT_ISOLATION", value_name = "KIND", default_value = "container", value_parser = isolation)]
+    default_isolation: Isolation,
 
     /// For workloads that name none [default: the host's system folders; on Kubernetes python:3.12]
     #[arg(long, env = "ANSER_DEFAULT_IMAGE", value_name = "IMAGE")]
@@ -122,6 +126,7 @@ impl WorkloadSettings {
         let (default_image, trusted_gpu_types) = (self.default_image.clone(), self.trusted_gpu_types.clone());
         anser_provisioner::Settings {
             default_image,
+            default_isolation: self.default_isolation,
             stop_grace: self.stop_grace,
             log_bytes: self.max_log_size,
             trusted_gpu_types,
@@ -129,9 +134,18 @@ impl WorkloadSettings {
         }
     }
 
-    pub async fn driver(&self, data_dir: &DataDir, policy: Policy) -> Result<Arc<dyn Driver>> {
+    fn reach(&self, policy: &Policy) -> Reach {
         let ranges = if self.workload_outbound == Outward::None { Vec::new() } else { policy.allowed.clone() };
-        let reach = Reach { public: self.workload_outbound == Outward::Public, ranges };
+        Reach { public: self.workload_outbound == Outward::Public, ranges }
+    }
+
+    pub fn for_vms(&self, data_dir: &DataDir, policy: &Policy) -> anser_libvirt::Settings {
+        let image_folder = data_dir.blobs().join("vm-images");
+        anser_libvirt::Settings { image_folder, reach: self.reach(policy), log_bytes: self.max_log_size }
+    }
+
+    pub async fn driver(&self, data_dir: &DataDir, policy: Policy) -> Result<Arc<dyn Driver>> {
+        let reach = self.reach(&policy);
         if self.driver == DriverKind::Kubernetes {
             ensure!(self.gpus.is_empty(), "gpus is for the sandbox; on Kubernetes they are read from the nodes");
             let settings = anser_kubernetes::Settings {
@@ -163,6 +177,7 @@ impl WorkloadSettings {
                 .map(|path| existing("gpu_reset_command", path))
                 .transpose()?,
             reach,
+            shares_network: false,
             log_bytes: self.max_log_size,
         };
         ensure!(
@@ -200,6 +215,10 @@ fn gpu(text: &str) -> Result<Offered> {
 fn gpu_type(text: &str) -> Result<Name> {
     anser_billing::Product::new(anser_billing::Meter::GpuHours, Some(text.trim()))?;
     Ok(text.trim().to_ascii_lowercase().parse()?)
+}
+
+fn isolation(text: &str) -> Result<Isolation> {
+    text.trim().to_ascii_lowercase().parse().ok().context("write container or vm")
 }
 
 fn thousandths(text: &str) -> Result<u32> {

@@ -25,6 +25,11 @@ impl Channel {
         Self { reader: Box::new(reader), writer: Box::new(writer) }
     }
 
+    /// As if a keeper had agreed, before all else that is read.
+    pub fn after_consent(self) -> Self {
+        Self { reader: Box::new(b"\0\0\0\x0b{\"Ok\":null}".chain(self.reader)), ..self }
+    }
+
     async fn write_frame(&mut self, bytes: &[u8]) -> io::Result<()> {
         self.writer.write_all(&[&(bytes.len() as u32).to_be_bytes(), bytes].concat()).await?;
         self.writer.flush().await
@@ -39,8 +44,12 @@ impl Channel {
         self.write_frame(&serde_json::to_vec(message)?).await
     }
 
+    pub async fn receive<T: DeserializeOwned>(&mut self) -> io::Result<T> {
+        Ok(serde_json::from_slice(&self.read_frame().await?)?)
+    }
+
     pub async fn answer<T: DeserializeOwned>(&mut self) -> io::Result<T> {
-        let answer: Result<T, String> = serde_json::from_slice(&self.read_frame().await?)?;
+        let answer: Result<T, String> = self.receive().await?;
         let plain = |reason: String| format!("{reason:.MAX_REASON_CHARACTERS$}").replace(char::is_control, " ");
         answer.map_err(|reason| io::Error::new(REFUSED, plain(reason)))
     }

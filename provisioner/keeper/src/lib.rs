@@ -10,6 +10,8 @@ pub mod pod;
 pub mod server;
 pub mod wire;
 
+use std::hash::{BuildHasher, RandomState};
+
 use serde::{Deserialize, Serialize};
 
 /// The folders that a workload sees.
@@ -18,6 +20,8 @@ pub const OUTPUT: &str = "/anser/output";
 pub const HOME: &str = "/anser/home";
 /// On a workspace's loopback.
 pub const JUPYTER_PORT: u16 = 8888;
+/// Where a keeper listens in a pod or a VM.
+pub const PORT: u16 = 7600;
 /// Whom a workload runs as, in its own eyes.
 pub const USER_ID: u32 = 1000;
 pub const PASSWD: &str =
@@ -29,6 +33,14 @@ pub const GROUP: &str = "root:x:0:\nanser:x:1000:\nnogroup:x:65534:\n";
 pub struct Greeting {
     pub token: String,
     pub request: Request,
+}
+
+impl Greeting {
+    /// Comparing keyed hashes first keeps the time from telling how much of a token is right.
+    pub fn has_token(&self, token: &str) -> bool {
+        let blind = RandomState::new();
+        blind.hash_one(&self.token) == blind.hash_one(token) && self.token == token
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -65,6 +77,26 @@ pub enum Request {
     },
     /// In a pod: ends it, and answers with an [`Exit`].
     StopWorker(String),
+
+    /// In a runner: takes its orders, and makes the sandbox whose keeper answers the rest.
+    Prepare,
+
+    /// These three are for a tenant's own VM, whose driver answers in a keeper's place. Becomes its serial console.
+    Console,
+    /// Becomes a VNC connection to its screen.
+    Screen,
+    Reboot {
+        is_hard: bool,
+    },
+}
+
+/// What a runner, a VM for one workload, finds in its seed.
+#[derive(Serialize, Deserialize)]
+pub struct Charter {
+    pub token: String,
+    /// The serial number of the disk for the keeper's own files.
+    pub own_disk: String,
+    pub is_for_workers: bool,
 }
 
 /// Signs of life. Each means something only in comparison with an earlier one.

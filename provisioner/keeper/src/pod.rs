@@ -21,12 +21,11 @@ use parking_lot::Mutex;
 use rustix::process::{Pid, Signal};
 
 use crate::{
-    Exit, OUTPUT, Request, WORK, files,
+    Exit, OUTPUT, PORT, Request, WORK, files,
     server::{Keeper, Socket, Ward},
     wire::{self, answer},
 };
 
-pub const PORT: u16 = 7600;
 pub const TOKEN_VARIABLE: &str = "KEEPER_TOKEN";
 /// Folders of the keeper's container.
 pub const STATE: &str = "/anser/keeper";
@@ -45,7 +44,11 @@ struct Pod {
 }
 
 pub fn keep() -> io::Result<()> {
-    let token = std::env::var(TOKEN_VARIABLE).map_err(io::Error::other)?;
+    keep_with(std::env::var(TOKEN_VARIABLE).map_err(io::Error::other)?)
+}
+
+/// A VM for model workers has this keeper too.
+pub fn keep_with(token: String) -> io::Result<()> {
     fs::create_dir_all(MODELS)?;
     std::os::unix::fs::symlink(GATE, gate())?;
     let listener = TcpListener::bind(&[SocketAddr::from((Ipv6Addr::UNSPECIFIED, PORT)), ([0; 4], PORT).into()][..])?;

@@ -1,7 +1,6 @@
 //! The requests that every keeper answers.
 
 use std::{
-    hash::{BuildHasher, RandomState},
     io::{self, Read, Write},
     net::{Ipv4Addr, Shutdown, TcpStream},
     os::{fd::OwnedFd, unix::net::UnixStream},
@@ -54,13 +53,12 @@ impl<W: Ward> Keeper<W> {
 
     fn answer(&self, mut socket: Socket) -> io::Result<()> {
         socket.set_read_timeout(Some(GREETING_TIMEOUT))?;
-        let (Greeting { token, request }, blind) = (wire::receive(&mut socket)?, RandomState::new());
-        // Comparing keyed hashes first keeps the time from telling how much of a token is right.
-        if blind.hash_one(&token) != blind.hash_one(&self.token) || token != self.token {
+        let greeting: Greeting = wire::receive(&mut socket)?;
+        if !greeting.has_token(&self.token) {
             return answer::<()>(&mut socket, Err(io::Error::other("the token is not this workload's")));
         }
         socket.set_read_timeout(None)?;
-        match request {
+        match greeting.request {
             Request::Ping => answer(&mut socket, Ok(())),
             Request::Begin => self.begin(socket),
             Request::Terminate { grace_seconds } => {

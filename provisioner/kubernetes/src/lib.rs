@@ -16,7 +16,7 @@ use std::{
 };
 
 use anser_base::{Code, Error, Name, Result, RunId, Sha256, TenantId, VolumeId, secret::MasterKey};
-use anser_keeper::{Greeting, Request, pod::PORT};
+use anser_keeper::{Greeting, PORT, Request};
 use anser_outbound::Reach;
 use anser_provisioner::{
     Cause, Channel, Driver, Exit, Finish, Hardware, Kind, Machine, Phase, Run, Worker, keeper_error,
@@ -375,7 +375,7 @@ impl Driver for Kubernetes {
             .map_err(|_| Error::unavailable("the removal of a pod", format_args!("{name} is still there")))
     }
 
-    async fn remove_volume(&self, tenant: TenantId, volume: VolumeId) -> Result<()> {
+    async fn remove_volume(&self, tenant: TenantId, volume: VolumeId, _: Option<&str>) -> Result<()> {
         let claims = self.api::<PersistentVolumeClaim>(&objects::namespace(tenant));
         unless(404, claims.delete(&objects::claim_name(volume), &DeleteParams::default()).await)
     }

@@ -1,7 +1,7 @@
 //! What a node offers.
 
 use anser_base::Name;
-use anser_provisioner::{Gpu, Machine};
+use anser_provisioner::{Gpu, Machine, Standing};
 use k8s_openapi::api::core::v1::Node;
 use kube::ResourceExt;
 
@@ -49,12 +49,14 @@ pub fn machine(node: &Node, trusted: &[Name]) -> Option<Machine> {
         gpus.extend((0..count.min(MAX_GPUS)).map(|index| Gpu {
             id: format!("{resource}#{index}"),
             kind: kind.clone(),
+            iommu_group: None,
             has_fractions,
         }));
     }
     let (cpu_millis, memory_bytes) = (thousandths(&offer.get("cpu")?.0)?, thousandths(&offer.get("memory")?.0)? / 1000);
     let is_open = is_ready(node) && node.spec.as_ref().is_none_or(|spec| spec.unschedulable != Some(true));
-    Some(Machine { name: node.name_any(), cpu_millis, memory_bytes, gpus, is_open })
+    let standing = if is_open { Standing::Open } else { Standing::Closed };
+    Some(Machine { name: node.name_any(), cpu_millis, memory_bytes, gpus, standing, ..Machine::default() })
 }
 
 /// Of a quantity such as `1500m`, `8` or `16Gi`.

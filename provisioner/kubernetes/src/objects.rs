@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt::Debug};
 
 use anser_base::{Error, Result, RunId, TenantId, VolumeId};
-use anser_keeper::{GROUP, PASSWD, pod::PORT};
+use anser_keeper::{GROUP, PASSWD, PORT};
 use anser_outbound::{IpNet, NOT_PUBLIC};
 use anser_provisioner::{Disk, Image, Run};
 use anser_tenants::Limits;

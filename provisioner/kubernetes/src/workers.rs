@@ -1,19 +1,13 @@
 //! Model workers in pods. A device plugin gives a GPU to one container, so workers that share a claim on one share a pod.
 
-use std::{collections::HashMap, io, path::PathBuf};
+use std::collections::HashMap;
 
-use anser_base::{ClaimId, Result, RunId, TenantId, VersionId};
-use anser_keeper::{Request, files};
-use anser_provisioner::{Channel, Driver, Exit, Resources, Worker, keeper_error, placement::Placement};
+use anser_base::{ClaimId, Result, RunId, TenantId};
+use anser_keeper::Request;
+use anser_provisioner::{Channel, Driver, Exit, Resources, Worker, keeper_error, placement::Placement, remote_worker};
 use parking_lot::Mutex;
-use tokio_util::{
-    io::{ReaderStream, SyncIoBridge},
-    task::AbortOnDropHandle,
-};
 
 use crate::{CALL_TIMEOUT, Kubernetes, objects};
-
-const BUFFER_BYTES: usize = 256 << 10;
 
 pub type Registry = Mutex<HashMap<RunId, Lodger>>;
 
@@ -21,7 +15,7 @@ pub struct Lodger {
     pod: RunId,
     tenant: TenantId,
     share: (ClaimId, Resources),
-    supplier: Option<AbortOnDropHandle<io::Result<()>>>,
+    supplier: Option<remote_worker::Supplier>,
 }
 
 impl Kubernetes {
@@ -48,12 +42,7 @@ impl Kubernetes {
             )
             .await?;
             self.await_keeper(pod).await?;
-            let mut channel = self.connect(pod, Request::WorkerChannel(id.to_string())).await?;
-            channel.answer::<()>().await.map_err(keeper_error)?;
-            let mut keeper =
-                self.connect(pod, Request::StartWorker { name: id.to_string(), config: worker.config.clone() }).await?;
-            keeper.answer::<()>().await.map_err(keeper_error)?;
-            let supplier = AbortOnDropHandle::new(tokio::spawn(supply(keeper, worker.models.clone())));
+            let (channel, supplier) = remote_worker::start(&worker, |request| self.connect(pod, request)).await?;
             self.workers.lock().entry(id).and_modify(|lodger| lodger.supplier = Some(supplier));
             Ok(channel)
         };
@@ -80,18 +69,5 @@ impl Kubernetes {
             }
         }
         exit
-    }
-}
-
-/// A worker can name only a folder of its own tenant's.
-async fn supply(mut keeper: Channel, models: PathBuf) -> io::Result<()> {
-    loop {
-        let folder = models.join(keeper.answer::<VersionId>().await?.to_string());
-        let (reader, writer) = tokio::io::duplex(BUFFER_BYTES);
-        let writer = SyncIoBridge::new(writer);
-        tokio::task::spawn_blocking(move || files::pack(&folder, writer));
-        if let Err(error) = keeper.send_stream(ReaderStream::with_capacity(reader, BUFFER_BYTES)).await {
-            tracing::warn!("a model did not reach its worker: {error}");
-        }
     }
 }

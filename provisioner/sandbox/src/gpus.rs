@@ -97,7 +97,9 @@ impl Cards {
     pub fn on_offer(&self) -> Vec<Gpu> {
         let quarantined = self.quarantined.lock();
         let usable = self.all.iter().filter(|card| !quarantined.contains(&card.id));
-        usable.map(|card| Gpu { id: card.id.clone(), kind: card.kind.clone(), has_fractions: true }).collect()
+        usable
+            .map(|card| Gpu { id: card.id.clone(), kind: card.kind.clone(), has_fractions: true, iommu_group: None })
+            .collect()
     }
 
     pub async fn hand_to(&self, run: RunId, tenant: TenantId, placement: &Placement) -> Result<Vec<&Card>> {

@@ -15,6 +15,7 @@ mod gpus;
 mod host;
 mod images;
 pub mod keeper;
+pub mod runner;
 mod runs;
 mod workers;
 
@@ -44,6 +45,8 @@ pub struct Settings {
     pub cards: Vec<Card>,
     pub gpu_reset_command: Option<PathBuf>,
     pub reach: Reach,
+    /// In a VM, which has a firewall around it, a workload is on the machine's own network.
+    pub shares_network: bool,
     pub log_bytes: u64,
 }
 
@@ -93,7 +96,13 @@ impl Driver for Sandbox {
     fn machines(&self) -> Vec<Machine> {
         let cpu_millis = self.settings.cpu_millis.unwrap_or(self.host.cpu_millis);
         let memory_bytes = self.settings.memory_bytes.unwrap_or(self.host.memory_bytes);
-        vec![Machine { name: "local".into(), cpu_millis, memory_bytes, gpus: self.cards.on_offer(), is_open: true }]
+        vec![Machine {
+            name: "local".into(),
+            cpu_millis,
+            memory_bytes,
+            gpus: self.cards.on_offer(),
+            ..Machine::default()
+        }]
     }
 
     fn check_usable(&self) -> Result<()> {
@@ -127,7 +136,7 @@ impl Driver for Sandbox {
         self.remove_run(run).await
     }
 
-    async fn remove_volume(&self, _: TenantId, volume: VolumeId) -> Result<()> {
+    async fn remove_volume(&self, _: TenantId, volume: VolumeId, _: Option<&str>) -> Result<()> {
         Ok(disks::remove(&self.volume_at(volume)).await?)
     }
 

@@ -63,6 +63,10 @@ impl Sandbox {
         self.folder.join(format!("runs/{run}"))
     }
 
+    pub(crate) fn scratch_of(&self, run: RunId) -> PathBuf {
+        self.folder_of(run).join("scratch")
+    }
+
     pub(crate) fn volume_at(&self, volume: VolumeId) -> PathBuf {
         self.folder.join(format!("volumes/{volume}"))
     }
@@ -149,7 +153,7 @@ impl Sandbox {
         }
         let prepare = async {
             let scratch = Staged {
-                source: folder.join("scratch"),
+                source: self.scratch_of(run.id),
                 size_bytes: run.scratch_bytes,
                 path: String::new(),
                 is_read_only: false,
@@ -176,6 +180,10 @@ impl Sandbox {
                 memory_bytes: run.resources.memory_bytes,
                 processes: cgroups::most_processes(&run.resources),
                 firewall: if self.host.has_network { network::firewall(&self.settings.reach)? } else { None },
+                resolver: self
+                    .settings
+                    .shares_network
+                    .then(|| fs::read_to_string("/etc/resolv.conf").unwrap_or_default()),
                 log_bytes: self.settings.log_bytes,
             })
         };

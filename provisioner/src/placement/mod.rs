@@ -10,7 +10,7 @@ pub use pool::Pool;
 pub use queue::{Decisions, Wait, Waiter, schedule};
 use serde::{Deserialize, Serialize};
 
-use crate::Resources;
+use crate::{Isolation, Resources};
 
 /// In thousandths, as GPUs are counted.
 pub const WHOLE: u32 = 1000;
@@ -43,7 +43,15 @@ pub enum Tenure {
 /// Thousandths of a core, bytes of memory, and thousandths of a GPU.
 pub type Amounts = [u64; 3];
 
+/// For the kernel and the keeper of a VM, or for QEMU. It is set aside, but neither billed nor under the quota.
+pub const VM_OWN_BYTES: u64 = 384 << 20;
+
 impl Resources {
+    /// What it takes of its machine's memory.
+    pub fn footprint(&self) -> u64 {
+        self.memory_bytes.saturating_add(if self.isolation == Isolation::Vm { VM_OWN_BYTES } else { 0 })
+    }
+
     pub fn amounts(&self) -> Amounts {
         [self.cpu_millis.into(), self.memory_bytes, self.gpu_millis.into()]
     }

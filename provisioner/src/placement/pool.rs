@@ -1,11 +1,11 @@
 //! What is free on each machine, and the best fit for a request.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use anser_base::{Name, TenantId};
 
 use super::{Holder, Placement, WHOLE};
-use crate::{Machine, Resources};
+use crate::{Isolation, Machine, Resources, Standing};
 
 pub struct Pool<'a> {
     pub(super) rooms: Vec<Room<'a>>,
@@ -61,16 +61,16 @@ impl<'a> Pool<'a> {
         self.by_name.get(placement.machine.as_str()).copied()
     }
 
-    /// Takes the tightest fit, so that whole GPUs and whole machines stay free.
-    pub fn place(&mut self, tenant: TenantId, wanted: &Resources) -> Option<Placement> {
-        let fits = self
-            .rooms
-            .iter_mut()
-            .filter(|room| room.machine.is_open)
-            .filter_map(|room| Some((room.fit(tenant, wanted)?, room)));
+    /// Takes the tightest fit, so that whole GPUs and whole machines stay free. `only` is the machine that has its disks.
+    pub fn place(&mut self, tenant: TenantId, wanted: &Resources, only: Option<&str>) -> Option<Placement> {
+        let open = self.rooms.iter_mut().filter(|room| room.is_open_to(only));
+        let fits = open.filter_map(|room| Some((room.fit(tenant, wanted)?, room)));
         let ((_, first), room) = fits.min_by_key(|&((waste, _), _)| waste)?;
-        let free = (first..room.slots.len()).filter(|&slot| slot == first || room.has_room(slot, tenant, wanted));
-        let gpus = free.take(wanted.gpu_millis.div_ceil(WHOLE) as usize).map(|slot| room.machine.gpus[slot].id.clone());
+        let slots = room.whole_groups(tenant, wanted).unwrap_or_else(|| {
+            let free = (first..room.slots.len()).filter(|&slot| slot == first || room.has_room(slot, tenant, wanted));
+            free.take(wanted.gpu_millis.div_ceil(WHOLE) as usize).collect()
+        });
+        let gpus = slots.into_iter().map(|slot| room.machine.gpus[slot].id.clone());
         let placement = Placement { machine: room.machine.name.clone(), gpus: gpus.collect() };
         room.take(tenant, wanted, &placement);
         Some(placement)
@@ -96,6 +96,31 @@ impl<'a> Pool<'a> {
 }
 
 impl Room<'_> {
+    pub fn is_open_to(&self, only: Option<&str>) -> bool {
+        self.machine.standing == Standing::Open && only.is_none_or(|name| name == self.machine.name)
+    }
+
+    /// For a VM, free IOMMU groups that have just the GPUs that it wants. The largest go first.
+    fn whole_groups(&self, tenant: TenantId, wanted: &Resources) -> Option<Vec<usize>> {
+        if wanted.isolation != Isolation::Vm {
+            return None;
+        }
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (slot, gpu) in self.machine.gpus.iter().enumerate() {
+            groups.entry(gpu.iommu_group.ok_or(slot)).or_default().push(slot);
+        }
+        let is_free = |group: &Vec<usize>| group.iter().all(|&slot| self.has_room(slot, tenant, wanted));
+        let mut free: Vec<_> = groups.into_values().filter(is_free).collect();
+        free.sort_by_key(|group| std::cmp::Reverse(group.len()));
+        let (count, mut taken) = (wanted.gpu_millis.div_ceil(WHOLE) as usize, Vec::new());
+        for group in free {
+            if taken.len() + group.len() <= count {
+                taken.extend(group);
+            }
+        }
+        (taken.len() == count).then_some(taken)
+    }
+
     fn has_room(&self, slot: usize, tenant: TenantId, wanted: &Resources) -> bool {
         let (Slot { used, tenant: holder, is_trusted }, gpu) = (self.slots[slot], &self.machine.gpus[slot]);
         used + wanted.gpu_millis.min(WHOLE) <= WHOLE
@@ -107,12 +132,16 @@ impl Room<'_> {
     /// With the first slot to take.
     pub fn fit(&self, tenant: TenantId, wanted: &Resources) -> Option<(Waste, usize)> {
         let lacks = |free: i128, wanted: u64| wanted > 0 && free < wanted.into();
-        if lacks(self.cpu_millis, wanted.cpu_millis.into()) || lacks(self.memory_bytes, wanted.memory_bytes) {
+        if self.machine.isolation != wanted.isolation
+            || lacks(self.cpu_millis, wanted.cpu_millis.into())
+            || lacks(self.memory_bytes, wanted.footprint())
+        {
             return None;
         }
         let mut usable = (0..self.slots.len()).filter(|&slot| self.has_room(slot, tenant, wanted));
         let (left, slot) = match wanted.gpu_millis {
             0 => (0, 0),
+            _ if wanted.isolation == Isolation::Vm => (0, *self.whole_groups(tenant, wanted)?.first()?),
             1..WHOLE => usable.map(|slot| (WHOLE - self.slots[slot].used - wanted.gpu_millis, slot)).min()?,
             whole => (0, usable.next().filter(|_| 1 + usable.count() >= (whole / WHOLE) as usize)?),
         };
@@ -133,7 +162,7 @@ impl Room<'_> {
 
     fn take(&mut self, tenant: TenantId, resources: &Resources, placement: &Placement) {
         self.cpu_millis -= i128::from(resources.cpu_millis);
-        self.memory_bytes -= i128::from(resources.memory_bytes);
+        self.memory_bytes -= i128::from(resources.footprint());
         for slot in self.slots_at(placement) {
             (slot.used, slot.tenant) = (slot.used + resources.gpu_millis.min(WHOLE), Some(tenant));
         }
@@ -141,7 +170,7 @@ impl Room<'_> {
 
     pub fn release(&mut self, Holder { resources, placement, .. }: &Holder) {
         self.cpu_millis += i128::from(resources.cpu_millis);
-        self.memory_bytes += i128::from(resources.memory_bytes);
+        self.memory_bytes += i128::from(resources.footprint());
         self.slots_at(placement).for_each(|slot| slot.used -= resources.gpu_millis.min(WHOLE));
     }
 

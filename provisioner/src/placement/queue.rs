@@ -19,6 +19,8 @@ pub struct Waiter {
     pub is_preemptible: bool,
     /// It has waited so long that smaller ones may no longer pass it.
     pub is_overdue: bool,
+    /// The machine that has its disks.
+    pub only: Option<String>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -42,7 +44,7 @@ struct Round<'a> {
     /// For each machine, those that could make way, in the order in which they would.
     yielders: Vec<Vec<&'a Holder>>,
     /// Nothing comes free within a round, so what has not fitted is not tried again.
-    hopeless: HashSet<(TenantId, &'a Resources, bool)>,
+    hopeless: HashSet<(TenantId, &'a Resources, bool, Option<&'a str>)>,
     decisions: Decisions,
 }
 
@@ -105,11 +107,11 @@ fn add(sum: &mut Amounts, more: Amounts) {
 
 impl<'a> Round<'a> {
     fn place(&mut self, waiter: &'a Waiter) -> Result<Placement, Wait> {
-        let (tenant, wanted) = (waiter.tenant, &waiter.resources);
-        if self.hopeless.contains(&(tenant, wanted, waiter.is_preemptible)) {
+        let (tenant, wanted, only) = (waiter.tenant, &waiter.resources, waiter.only.as_deref());
+        if self.hopeless.contains(&(tenant, wanted, waiter.is_preemptible, only)) {
             return Err(Wait::Room);
         }
-        if let Some(placement) = self.pool.place(tenant, wanted) {
+        if let Some(placement) = self.pool.place(tenant, wanted, only) {
             return Ok(placement);
         }
         let open = self
@@ -117,7 +119,7 @@ impl<'a> Round<'a> {
             .rooms
             .iter()
             .enumerate()
-            .filter(|(_, room)| room.machine.is_open && !room.is_reserved && !waiter.is_preemptible);
+            .filter(|(_, room)| room.is_open_to(only) && !room.is_reserved && !waiter.is_preemptible);
         let ways =
             open.clone().filter_map(|(index, room)| Some((make_way(room, &self.yielders[index], waiter)?, index)));
         if let Some((victims, index)) = ways.min_by_key(|(victims, _)| victims.len()) {
@@ -130,7 +132,7 @@ impl<'a> Round<'a> {
         if let Some((index, _)) = large_enough.max_by_key(|(_, room)| room.free_gpus()) {
             self.pool.rooms[index].reserve(tenant, wanted);
         }
-        self.hopeless.insert((tenant, wanted, waiter.is_preemptible));
+        self.hopeless.insert((tenant, wanted, waiter.is_preemptible, only));
         Err(Wait::Room)
     }
 }

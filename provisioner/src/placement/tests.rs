@@ -3,23 +3,36 @@ use std::{cmp::Reverse, collections::HashMap};
 use anser_base::Name;
 
 use super::*;
-use crate::{Gpu, Machine};
+use crate::{Gpu, Isolation, Machine, Standing};
 
 fn machine(name: usize, gpus: usize) -> Machine {
-    let gpu = |index| Gpu { id: format!("{name}/{index}"), kind: Name::fixed("h100"), has_fractions: true };
+    let gpu = |index| Gpu {
+        id: format!("{name}/{index}"),
+        kind: Name::fixed("h100"),
+        has_fractions: true,
+        iommu_group: None,
+    };
     Machine {
         name: name.to_string(),
         cpu_millis: 64_000,
         memory_bytes: 1 << 40,
         gpus: (0..gpus).map(gpu).collect(),
-        is_open: true,
+        ..Machine::default()
     }
 }
 
 fn waiter(tenant: TenantId, gpu_millis: u32) -> Waiter {
     let gpu_type = (gpu_millis > 0).then(|| Name::fixed("h100"));
-    let resources = Resources { cpu_millis: 1000, memory_bytes: 1 << 30, gpu_millis, gpu_type };
-    Waiter { id: WorkloadId::generate(), tenant, resources, priority: 0, is_preemptible: false, is_overdue: false }
+    let resources = Resources { cpu_millis: 1000, memory_bytes: 1 << 30, gpu_millis, gpu_type, ..Resources::default() };
+    Waiter {
+        id: WorkloadId::generate(),
+        tenant,
+        resources,
+        priority: 0,
+        is_preemptible: false,
+        is_overdue: false,
+        only: None,
+    }
 }
 
 fn decide(machines: &[Machine], holders: &[Holder], waiters: &[Waiter]) -> Decisions {
@@ -93,7 +106,8 @@ fn one_that_was_preempted_does_not_take_its_place_back() {
 
 #[test]
 fn a_closed_machine_is_waited_for() {
-    let (machines, waiters) = ([Machine { is_open: false, ..machine(0, 1) }], [waiter(TenantId::generate(), 1000)]);
+    let (machines, waiters) =
+        ([Machine { standing: Standing::Closed, ..machine(0, 1) }], [waiter(TenantId::generate(), 1000)]);
     assert!(Pool::new(&machines, &[], []).could_fit(&waiters[0].resources));
     assert_eq!(decide(&machines, &[], &waiters).wait, [(waiters[0].id, Wait::Room)]);
 }
@@ -117,4 +131,38 @@ fn nothing_is_ever_overfilled_or_shared_between_tenants() {
             }
         }
     }
+}
+
+fn hypervisor(name: usize, iommu_groups: &[u32]) -> Machine {
+    let mut machine = Machine { isolation: Isolation::Vm, ..machine(name, iommu_groups.len()) };
+    machine.gpus.iter_mut().zip(iommu_groups).for_each(|(gpu, &group)| gpu.iommu_group = Some(group));
+    machine
+}
+
+fn vm(gpus: u32) -> Waiter {
+    let mut waiter = waiter(TenantId::generate(), gpus * WHOLE);
+    waiter.resources.isolation = Isolation::Vm;
+    waiter
+}
+
+#[test]
+fn case_30_two_gpus_of_one_iommu_group_are_never_split_between_tenants() {
+    let placed = |groups: &[u32], wishes: &[u32]| {
+        let decisions = decide(&[hypervisor(0, groups)], &[], &wishes.iter().map(|&gpus| vm(gpus)).collect::<Vec<_>>());
+        decisions.start.into_iter().map(|(_, placement)| placement.gpus.join(" ")).collect::<Vec<_>>()
+    };
+
+    assert_eq!(placed(&[7, 7], &[1, 1]), [""; 0]);
+    assert_eq!(placed(&[7, 8, 7], &[1, 1, 2]), ["0/1", "0/0 0/2"]);
+    assert_eq!(placed(&[6, 7, 7, 8], &[2, 1, 1]), ["0/1 0/2", "0/0", "0/3"]);
+    assert_eq!(placed(&[6, 7, 7], &[3]), ["0/1 0/2 0/0"]);
+}
+
+#[test]
+fn a_workload_gets_a_machine_of_its_own_isolation_and_the_one_that_has_its_disks() {
+    let machines = [machine(0, 1), hypervisor(1, &[7]), hypervisor(2, &[7, 8])];
+    let on = |waiter| decide(&machines, &[], &[waiter]).start.pop().map(|(_, placement)| placement.machine);
+
+    assert_eq!([on(vm(1)), on(Waiter { only: Some("2".into()), ..vm(1) })], [Some("1".into()), Some("2".into())]);
+    assert_eq!([on(waiter(TenantId::generate(), 2000)), on(Waiter { only: Some("1".into()), ..vm(2) })], [None, None]);
 }

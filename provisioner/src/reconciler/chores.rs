@@ -8,11 +8,11 @@ use futures_util::{StreamExt, TryStreamExt, future::OptionFuture, stream};
 use sea_orm::{ColumnTrait, QueryFilter};
 
 use crate::{
-    Image, Kind, Pace, Provisioner, Run, archives,
+    Image, Isolation, Kind, Pace, Provisioner, Run, archives,
     entity::{status::Model as Row, volume, workload},
     environments, keeper_error,
     spec::Spec,
-    volumes::{self, Purpose},
+    volumes,
 };
 
 /// A keeper may be its tenant's to stall.
@@ -39,8 +39,12 @@ impl Provisioner {
     }
 
     pub(super) async fn launch(self: &Arc<Self>, row: &Row, id: RunId) -> Result<()> {
-        self.driver.start(&self.resolve(row, id).await?).await?;
-        let mut keeper = self.driver.open(id, Request::Begin).await?;
+        let driver = self.drivers.of(row.isolation());
+        driver.start(&self.resolve(row, id).await?).await?;
+        if row.kind == Kind::Vm {
+            return Ok(());
+        }
+        let mut keeper = driver.open(id, Request::Begin).await?;
         match (keeper.answer().await.map_err(keeper_error)?, row.demand.archive) {
             (false, _) => Ok(()),
             (true, Some(archive)) => keeper.send_stream(archives::read(self.archive_file(archive)).await?).await,
@@ -50,26 +54,32 @@ impl Provisioner {
     }
 
     async fn resolve(self: &Arc<Self>, row: &Row, id: RunId) -> Result<Run> {
-        let (Spec { mut command, setup }, tenant, reader) =
+        let (Spec { mut command, setup, vm }, tenant, reader) =
             (self.spec_of(row).await?, row.tenant_id, self.database.read());
-        let mut disks = Vec::new();
+        let (mut disks, machine) = (Vec::new(), &row.progress.placement.machine);
         for (mount, &volume) in setup.mounts.iter().zip(&row.demand.volumes) {
             let found = volume::Entity::of(tenant).filter(volume::Column::Id.eq(volume)).one(reader).await?;
-            disks.push(
-                found.ok_or_else(|| Error::not_found("volume", &mount.volume))?.at(&mount.path, mount.is_read_only),
-            );
+            let found = found.ok_or_else(|| Error::not_found("volume", &mount.volume))?;
+            self.house(&found, machine).await?;
+            disks.push(found.at(&mount.path, mount.is_read_only));
         }
-        let attached = volumes::lookup(reader, tenant, Purpose::Attached, &volumes::name_for(row.id)?).await?;
-        disks.extend(
-            attached.map(|own| own.at(if row.kind == Kind::Build { environments::FOLDER } else { HOME }, false)),
-        );
+        let mut boot = None;
+        if let Some(own) = volumes::own(reader, tenant, row.id).await? {
+            self.house(&own, machine).await?;
+            match vm {
+                Some(vm) => boot = Some(self.boot(row, vm, own.at("/", false))?),
+                None => disks.push(own.at(if row.kind == Kind::Build { environments::FOLDER } else { HOME }, false)),
+            }
+        }
 
         let (mut reference, mut login) = (
             setup.image.or_else(|| self.settings.default_image.clone()),
             setup.image_secret.map(|name| (tenant, name)),
         );
         let environment =
-            match OptionFuture::from(row.demand.environment.map(|id| self.prepare_environment(tenant, id))).await {
+            match OptionFuture::from(row.demand.environment.map(|id| self.prepare_environment(tenant, id, machine)))
+                .await
+            {
                 // It was shared, and is no longer. The home folder must stay within reach.
                 Some(Err(error)) if error.code == Code::NotFound && row.kind == Kind::Workspace => {
                     let notice = "echo 'anser: its environment is gone, so it has the default'; exec \"$@\"";
@@ -124,19 +134,20 @@ impl Provisioner {
             placement: row.progress.placement.clone(),
             scratch_bytes: setup.scratch_bytes.unwrap_or_default(),
             disks,
+            boot,
         })
     }
 
-    pub(super) async fn terminate(&self, run: RunId) -> Result<()> {
+    pub(super) async fn terminate(&self, isolation: Isolation, run: RunId) -> Result<()> {
         let request = Request::Terminate { grace_seconds: self.settings.stop_grace.as_secs() };
-        within(PATIENCE, async { self.driver.open(run, request).await?.answer().await.map_err(keeper_error) }).await
+        within(PATIENCE, self.ask(isolation, run, request)).await.map(drop)
     }
 
     /// Takes the rest of the log and the output, and removes the run. Returns the output's size.
     pub(super) async fn finish(&self, row: &Row, run: RunId, has_ended: bool) -> Result<u64> {
         let (tenant, output) = (row.tenant_id, self.output_file(row.tenant_id, row.id));
         if has_ended {
-            let _ = within(PATIENCE, self.copy_log(tenant, row.id, run, row.progress.other_log_bytes)).await;
+            let _ = within(PATIENCE, self.copy_log(row, run)).await;
         }
         if has_ended && row.kind == Kind::Job && !row.will_run_again() && !output.exists() {
             let mut outcome = self.keep_output(row, run).await;
@@ -154,14 +165,19 @@ impl Provisioner {
                 )?;
             }
         }
-        self.driver.remove(run).await?;
+        self.drivers.of(row.isolation()).remove(run).await?;
+        if row.kind == Kind::Vm && !row.progress.has_ever_run {
+            self.forget_unmade_disk(row).await?;
+        }
         Ok(output.metadata().ok().filter(|_| row.kind == Kind::Job).map_or(0, |file| file.len()))
     }
 
     async fn keep_output(&self, row: &Row, run: RunId) -> Result<()> {
         let scratch_bytes = self.spec_of(row).await?.setup.scratch_bytes.unwrap_or_default();
-        let (mut keeper, mut pace) =
-            (self.driver.open(run, Request::GetOutput).await?, Pace::new(SLOWEST_OUTPUT_BYTES_PER_SECOND));
+        let (mut keeper, mut pace) = (
+            self.drivers.of(row.isolation()).open(run, Request::GetOutput).await?,
+            Pace::new(SLOWEST_OUTPUT_BYTES_PER_SECOND),
+        );
         pace.wait_for(keeper.answer::<()>()).await?.map_err(keeper_error)?;
         let chunks = stream::try_unfold((keeper.into_stream().boxed(), pace), async |(mut chunks, mut pace)| {
             let chunk = pace.wait_for(chunks.try_next()).await.map_err(io::Error::other)??;
@@ -174,14 +190,20 @@ impl Provisioner {
     }
 
     /// Returns once a workspace has been idle for `timeout`, counted from now at the earliest.
-    pub(super) async fn await_idleness(&self, id: WorkloadId, run: RunId, timeout: Duration) {
+    pub(super) async fn await_idleness(&self, id: WorkloadId, isolation: Isolation, run: RunId, timeout: Duration) {
         self.active_at.lock().insert(id, self.clock.now());
         let (pause, mut before) =
             ((timeout / 4).clamp(Duration::from_secs(1), Duration::from_mins(1)), Activity::default());
         while self.active_at.lock().get(&id).is_some_and(|&time| self.clock.now() < time + timeout) {
             tokio::time::sleep(pause).await;
             let ask = async {
-                self.driver.open(run, Request::Activity).await?.answer::<Activity>().await.map_err(keeper_error)
+                self.drivers
+                    .of(isolation)
+                    .open(run, Request::Activity)
+                    .await?
+                    .answer::<Activity>()
+                    .await
+                    .map_err(keeper_error)
             };
             let Ok(now) = within(PATIENCE, ask).await else { continue };
             let is_computing = now.cpu_millis.saturating_sub(before.cpu_millis) > BUSY_CPU_MILLIS * pause.as_secs();

@@ -12,7 +12,7 @@ use sea_orm::{DeriveValueType, FromJsonQueryResult};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use crate::{Kind, Phase, entity::status::Model as Row, placement::Placement};
+use crate::{Isolation, Kind, Phase, entity::status::Model as Row, placement::Placement};
 
 /// Pulling a large image takes this long at the most.
 const START_TIMEOUT: Duration = Duration::from_hours(1);
@@ -79,6 +79,8 @@ pub struct Progress {
     pub placement: Placement,
     pub placed_at: Time,
     pub started_at: Option<Time>,
+    /// In any attempt, even one that was seen only after it had been told to stop.
+    pub has_ever_run: bool,
     pub ending: Option<Ending>,
     /// The bytes of the log that are not this attempt's output.
     pub other_log_bytes: u64,
@@ -99,6 +101,7 @@ impl Ending {
 
     pub fn reason(&self) -> String {
         let reason = match self.cause {
+            Cause::Exited if !self.detail.is_empty() => return self.detail.clone(),
             Cause::Exited => return format!("it exited with the code {}", self.exit_code.unwrap_or(-1)),
             Cause::OutOfMemory => "it ran out of memory",
             Cause::OutOfDisk => "it ran out of disk",
@@ -117,6 +120,8 @@ impl Ending {
 
 pub struct Facts<'a> {
     pub now: Time,
+    /// When its machine was last heard from.
+    pub heard_at: Time,
     /// Absent if the driver does not have the run.
     pub phase: Option<&'a Phase>,
     /// Whether the driver has had it.
@@ -126,6 +131,10 @@ pub struct Facts<'a> {
 }
 
 impl Row {
+    pub fn isolation(&self) -> Isolation {
+        self.demand.resources.isolation
+    }
+
     pub fn place(&mut self, placement: Placement, now: Time, log_bytes: u64) {
         let (progress, run) = (std::mem::take(&mut self.progress), Some(RunId::generate()));
         let (attempts, other_log_bytes) = (progress.attempts + 1, log_bytes);
@@ -143,12 +152,13 @@ impl Row {
     }
 
     /// For one that has a run. Returns the seconds to bill.
-    pub fn advance(&mut self, Facts { now, phase, was_launched, verdict }: Facts) -> Range<i64> {
+    pub fn advance(&mut self, Facts { now, heard_at, phase, was_launched, verdict }: Facts) -> Range<i64> {
         let (since, seen_alive) = match phase {
-            Some(Phase::Running { since }) => (Some(*since), Some(now)),
+            Some(Phase::Running { since }) => (Some(*since), Some(heard_at)),
             Some(Phase::Ended(finish)) => finish.ran.unzip(),
             _ => (None, None),
         };
+        self.progress.has_ever_run |= since.is_some();
         if let (State::Starting, Some(since)) = (self.state, since) {
             // Another machine's clock may be off.
             let since = since.max(self.progress.placed_at).min(now);
@@ -170,7 +180,7 @@ impl Row {
             Some(ending) if ending.at < started_at && self.stop.is_some() => return 0..0,
             Some(ending) => ending.at.min(seen_alive).timestamp().max(started_at.timestamp() + 1),
             // Word of its end may be on its way.
-            None => now.timestamp() - 1,
+            None => seen_alive.timestamp().min(now.timestamp() - 1),
         };
         let from = self.billed_until;
         self.billed_until = until.max(from);
@@ -203,6 +213,10 @@ impl Row {
             _ => None,
         };
         let verdict = verdict.map(|(cause, detail)| Ending::new(now, cause, detail));
+        // It may have ended, or run on, and its time could not be billed afterwards. Only a wish is certain.
+        if phase == Some(&Phase::Unknown) && self.isolation() == Isolation::Vm {
+            return asked;
+        }
         [by_itself, asked, verdict, late].into_iter().flatten().min_by_key(|ending| ending.at)
     }
 
@@ -231,7 +245,8 @@ impl Row {
                 progress.queued_at = now;
                 State::Queued
             }
-            (Kind::Workspace, Cause::Cancelled | Cause::Operator | Cause::Idle | Cause::NoCredit) => State::Stopped,
+            (Kind::Workspace | Kind::Vm, Cause::Cancelled | Cause::Operator | Cause::Idle | Cause::NoCredit)
+            | (Kind::Vm, Cause::Exited) => State::Stopped,
             (Kind::Job | Kind::Build, Cause::Exited) if ending.exit_code == Some(0) => State::Succeeded,
             (_, Cause::Cancelled | Cause::Operator | Cause::Preempted) => State::Cancelled,
             _ => State::Failed,

@@ -4,6 +4,7 @@
 //! that they bill, and only then starts whatever takes time. All that it holds in memory can be lost.
 
 mod chores;
+mod disks;
 pub(crate) mod life;
 mod tasks;
 
@@ -16,18 +17,20 @@ use std::{
 
 use anser_base::{Result, RunId, SourceId, Time, Transaction, Unscoped, WorkloadId};
 use anser_billing::{Holding, Stint};
-use sea_orm::{ColumnTrait, QueryFilter, sea_query::Expr};
+use sea_orm::{ColumnTrait, QueryFilter, QueryOrder, sea_query::Expr};
 
 use self::{
+    disks::{Disks, Obstacle},
     life::{Ending, Facts},
     tasks::{Task, Tasks},
 };
 use crate::{
-    Cause, Phase, Provisioner, Readiness, Resources, State,
+    Cause, Isolation, Machine, Phase, Provisioner, Readiness, Resources, Standing, State,
     entity::status::{self, Column, Model as Row},
     placement::{self, Holder, Tenure, Wait, Waiter},
 };
 
+pub(crate) const UNKNOWN: &str = "its machine does not answer";
 const TICK: Duration = Duration::from_secs(1);
 /// While its wait is in these minutes of each round, smaller workloads may not pass one that does not fit.
 /// Its place may never come free, so it must not keep a machine idle for good.
@@ -44,7 +47,44 @@ pub(crate) struct Reconciler {
     discarding: Task<()>,
 }
 
+/// What the drivers report.
+struct Seen {
+    machines: Vec<Machine>,
+    /// Where each is in that list.
+    by_name: HashMap<String, usize>,
+    runs: HashMap<RunId, (Isolation, Phase)>,
+}
+
+impl Seen {
+    fn machine(&self, name: &str) -> Option<&Machine> {
+        self.by_name.get(name).map(|&index| &self.machines[index])
+    }
+
+    fn standing_under(&self, row: &Row) -> Standing {
+        self.machine(&row.progress.placement.machine).map_or(Standing::Closed, |machine| machine.standing)
+    }
+
+    fn phase(&self, row: &Row) -> Option<&Phase> {
+        match self.standing_under(row) {
+            Standing::Silent => Some(&Phase::Unknown),
+            _ => self.runs.get(&row.progress.run?).map(|(_, phase)| phase),
+        }
+    }
+}
+
 impl Provisioner {
+    /// Machines come first, so that the runs of one that has just been heard from are there.
+    fn observe(&self) -> Option<Seen> {
+        let (machines, mut runs) = (self.drivers.machines(), HashMap::new());
+        for isolation in [Isolation::Container, Isolation::Vm] {
+            runs.extend(
+                self.drivers.of(isolation).observe()?.into_iter().map(|(run, phase)| (run, (isolation, phase))),
+            );
+        }
+        let by_name = machines.iter().enumerate().map(|(index, machine)| (machine.name.clone(), index)).collect();
+        Some(Seen { machines, by_name, runs })
+    }
+
     /// Never returns. Dropping it leaves the workloads running.
     pub async fn reconcile(self: Arc<Self>) {
         let mut reconciler = Reconciler::new(Arc::clone(&self));
@@ -55,7 +95,8 @@ impl Provisioner {
             let took = began.elapsed();
             tokio::select! {
                 () = self.wanted.notified() => {}
-                () = self.driver.changed() => {}
+                () = self.drivers.containers.changed() => {}
+                () = self.drivers.vms.changed() => {}
                 () = tokio::time::sleep(TICK) => {}
             }
             // However long the queue, passes take at most half of a thread.
@@ -64,7 +105,11 @@ impl Provisioner {
     }
 
     async fn active_rows(&self) -> Result<Vec<Row>> {
-        Ok(status::Entity::everywhere().filter(Column::State.is_in(State::ACTIVE)).all(self.database.read()).await?)
+        Ok(status::Entity::everywhere()
+            .filter(Column::State.is_in(State::ACTIVE))
+            .order_by_asc(Column::Id)
+            .all(self.database.read())
+            .await?)
     }
 
     pub(crate) async fn restore_holders(&self) -> Result<()> {
@@ -88,6 +133,19 @@ fn holders_in(rows: &[Row]) -> Vec<Holder> {
     rows.iter().filter(|row| row.progress.run.is_some()).map(holder).collect()
 }
 
+fn waiter(row: &Row, only: Option<String>, now: Time) -> Waiter {
+    let minute = (now - row.progress.queued_at).num_minutes() % ROUND_MINUTES;
+    Waiter {
+        id: row.id,
+        tenant: row.tenant_id,
+        resources: row.demand.resources.clone(),
+        priority: row.demand.priority,
+        is_preemptible: row.demand.is_preemptible,
+        is_overdue: OVERDUE_MINUTES.contains(&minute),
+        only,
+    }
+}
+
 impl Reconciler {
     pub fn new(provisioner: Arc<Provisioner>) -> Self {
         let (tasks, preempted, orphans, discarding) = Default::default();
@@ -98,22 +156,25 @@ impl Reconciler {
         let stored = self.provisioner.active_rows().await?;
         // Before the driver is asked, so that it has seen whatever these have done.
         self.tasks.values_mut().for_each(Tasks::collect);
-        let Some(seen) = self.provisioner.driver.observe() else { return Ok(()) };
+        let Some(seen) = self.provisioner.observe() else { return Ok(()) };
         let (now, mut rows, mut stints) = (self.provisioner.clock.now(), stored.clone(), Vec::new());
         for row in &mut rows {
             if let Some(run) = row.progress.run {
-                stints.extend(self.advance(row, run, seen.get(&run), now));
+                stints.extend(self.advance(row, run, &seen, now));
             }
         }
-        let mut waits = self.schedule(&mut rows, now).await?;
+        let mut waits = self.schedule(&mut rows, &seen, now).await?;
         let notices: Vec<_> = rows.iter_mut().zip(&stored).map(|(row, old)| notice(row, old)).collect();
         self.commit(&stored, &rows, &stints).await?;
 
         for ((row, old), notice) in rows.iter().zip(&stored).zip(notices) {
-            if let (State::Starting, Some(run)) = (row.state, row.progress.run) {
-                let wait = if let Some(Phase::Waiting(wait)) = seen.get(&run) { wait } else { "starting" };
-                waits.insert(row.id, wait.into());
-            }
+            let wait = match (row.state, seen.phase(row)) {
+                (State::Starting | State::Running, Some(Phase::Unknown)) => Some(UNKNOWN),
+                (State::Starting, Some(Phase::Waiting(wait))) => Some(wait.as_str()),
+                (State::Starting, _) => Some("starting"),
+                _ => None,
+            };
+            waits.extend(wait.map(|wait| (row.id, wait.into())));
             self.announce(row, old, notice);
         }
         *self.provisioner.waits.lock() = waits;
@@ -121,7 +182,7 @@ impl Reconciler {
         Ok(())
     }
 
-    fn advance(&mut self, row: &mut Row, run: RunId, phase: Option<&Phase>, now: Time) -> Option<Stint> {
+    fn advance(&mut self, row: &mut Row, run: RunId, seen: &Seen, now: Time) -> Option<Stint> {
         let tasks = self.tasks.entry(run).or_default();
         if let Some(Ok(output_bytes)) = tasks.finish.outcome() {
             row.output_bytes = output_bytes.cast_signed();
@@ -133,20 +194,26 @@ impl Reconciler {
             (Some(Err(error)), _) if row.state == State::Starting => Some((Cause::CannotStart, error.message.clone())),
             (_, Err(error)) => Some((Cause::NoCredit, error.message)),
             _ if self.preempted.contains(&row.id) => Some((Cause::Preempted, String::new())),
+            _ if seen.standing_under(row) == Standing::Draining => {
+                Some((Cause::Preempted, "its host is being drained".into()))
+            }
             _ => tasks.idleness.outcome().map(|_| (Cause::Idle, String::new())),
         };
-        let seconds =
-            row.advance(Facts { now, phase, was_launched: matches!(tasks.launch.outcome(), Some(Ok(()))), verdict });
-        let Resources { cpu_millis, memory_bytes, gpu_millis, gpu_type } = row.demand.resources.clone();
+        let heard_at =
+            seen.machine(&row.progress.placement.machine).and_then(|machine| machine.heard_at).unwrap_or(now);
+        let was_launched = matches!(tasks.launch.outcome(), Some(Ok(())));
+        let seconds = row.advance(Facts { now, heard_at, phase: seen.phase(row), was_launched, verdict });
+        let Resources { cpu_millis, memory_bytes, gpu_millis, gpu_type, .. } = row.demand.resources.clone();
         let holding =
             Holding { cpu_millis, memory_bytes, gpu_millis, gpu_type, is_preemptible: row.demand.is_preemptible };
         (!seconds.is_empty()).then_some(Stint { tenant: row.tenant_id, source: SourceId(row.id.0), holding, seconds })
     }
 
     /// Places the queued rows that fit, ends those that never will run, and returns what the rest wait for.
-    async fn schedule(&mut self, rows: &mut [Row], now: Time) -> Result<HashMap<WorkloadId, String>> {
+    async fn schedule(&mut self, rows: &mut [Row], seen: &Seen, now: Time) -> Result<HashMap<WorkloadId, String>> {
         let (provisioner, mut waits) = (&self.provisioner, HashMap::new());
         let (mut environments, mut waiters) = (HashMap::new(), Vec::new());
+        let mut disks = Disks::load(provisioner.database.read(), rows).await?;
         for row in rows.iter_mut().filter(|row| row.state == State::Queued) {
             if let Some(id) = row.demand.environment.filter(|id| !environments.contains_key(id)) {
                 environments.insert(id, provisioner.readiness(id).await?);
@@ -160,30 +227,27 @@ impl Reconciler {
                     waits.insert(row.id, "waiting for its environment to be built".into());
                     continue;
                 }
-                _ => {
-                    let (id, tenant, demand) = (row.id, row.tenant_id, &row.demand);
-                    let minute = (now - row.progress.queued_at).num_minutes() % ROUND_MINUTES;
-                    let (resources, is_overdue) = (demand.resources.clone(), OVERDUE_MINUTES.contains(&minute));
-                    waiters.push(Waiter {
-                        id,
-                        tenant,
-                        resources,
-                        priority: demand.priority,
-                        is_preemptible: demand.is_preemptible,
-                        is_overdue,
-                    });
-                    continue;
-                }
+                _ => match disks.claim(row, seen) {
+                    Err(Obstacle::ForGood(reason)) => Ending::new(now, Cause::CannotStart, reason),
+                    Err(Obstacle::ForNow(wait)) => {
+                        waits.insert(row.id, wait);
+                        continue;
+                    }
+                    Ok(only) => {
+                        waiters.push(waiter(row, only, now));
+                        continue;
+                    }
+                },
             };
             row.progress.ending = Some(ending);
             row.conclude(now);
         }
 
-        let (machines, mut holders) = (provisioner.driver.machines(), provisioner.holders.lock());
+        let mut holders = provisioner.holders.lock();
         holders.runs = holders_in(rows);
         let quota = |tenant| provisioner.tenants.limits_of(tenant).map_or([0; 3], placement::quota_of);
         let decisions = placement::schedule(
-            &machines,
+            &seen.machines,
             &provisioner.settings.trusted_gpu_types,
             &holders.all(None),
             &waiters,
@@ -266,22 +330,28 @@ impl Reconciler {
         }
     }
 
-    fn act(&mut self, rows: &[Row], seen: &HashMap<RunId, Phase>) {
+    fn act(&mut self, rows: &[Row], seen: &Seen) {
         let provisioner = &self.provisioner;
         let runs: HashMap<_, _> = rows.iter().filter_map(|row| Some((row.progress.run?, row))).collect();
         self.tasks.retain(|run, _| runs.contains_key(run));
         for (&run, row) in &runs {
-            self.tasks.entry(run).or_default().keep_up(provisioner, row, run, seen.get(&run));
+            let tasks = self.tasks.entry(run).or_default();
+            match seen.standing_under(row) {
+                Standing::Silent => tasks.hold(),
+                _ => tasks.keep_up(provisioner, row, run, seen.phase(row)),
+            }
         }
 
         self.orphans.values_mut().chain([&mut self.discarding]).for_each(Task::collect);
         self.orphans.retain(|_, task| task.outcome().is_none());
         let errands = provisioner.errands.lock().clone();
-        for &run in seen.keys().filter(|run| !runs.contains_key(run) && !errands.contains(run)) {
+        for (&run, &(isolation, _)) in
+            seen.runs.iter().filter(|(run, _)| !runs.contains_key(run) && !errands.contains(run))
+        {
             self.orphans
                 .entry(run)
                 .or_default()
-                .ensure(provisioner, move |it| async move { it.driver.remove(run).await });
+                .ensure(provisioner, move |it| async move { it.drivers.of(isolation).remove(run).await });
         }
         if self.discarding.outcome().is_some() {
             self.discarding = Task::default();

@@ -32,6 +32,10 @@ impl<T: Send + 'static> Task<T> {
         self.outcome.as_ref()
     }
 
+    fn is_new(&self) -> bool {
+        self.handle.is_none() && self.outcome.is_none()
+    }
+
     /// Starts it unless it has been. Its end wakes the reconciler.
     pub fn ensure<F>(&mut self, provisioner: &Arc<Provisioner>, chore: impl Fn(Arc<Provisioner>) -> F + Send + 'static)
     where
@@ -58,7 +62,7 @@ impl<T: Send + 'static> Task<T> {
     ) where
         F: Future<Output = Result<T>> + Send,
     {
-        if self.handle.is_some() || self.outcome.is_some() {
+        if !self.is_new() {
             return;
         }
         let (provisioner, mut pause) = (Arc::clone(provisioner), FIRST_PAUSE);
@@ -90,8 +94,14 @@ impl Tasks {
         self.finish.collect();
     }
 
+    /// While its machine is silent. A stop that was asked for gets its whole grace afterwards.
+    pub fn hold(&mut self) {
+        (self.stopping_since, self.terminate) = Default::default();
+    }
+
     pub fn keep_up(&mut self, provisioner: &Arc<Provisioner>, row: &Row, run: RunId, phase: Option<&Phase>) {
         let (&Row { id, tenant_id: tenant, .. }, is_running) = (row, matches!(phase, Some(Phase::Running { .. })));
+        let isolation = row.isolation();
         let with_row = || {
             let row = Arc::new(row.clone());
             move || Arc::clone(&row)
@@ -125,8 +135,10 @@ impl Tasks {
                 return;
             }
             State::Stopping if is_running && has_grace => {
-                self.terminate.ensure_quietly(provisioner, move |it| async move { it.terminate(run).await })
+                self.terminate.ensure_quietly(provisioner, move |it| async move { it.terminate(isolation, run).await })
             }
+            // Its output would be lost if it turned out to have ended.
+            State::Stopping if phase == Some(&Phase::Unknown) && has_grace => return,
             State::Stopping => {
                 let has_ended = matches!(phase, Some(Phase::Ended(finish)) if finish.ran.is_some());
                 let row = with_row();
@@ -139,11 +151,17 @@ impl Tasks {
             }
             _ => {}
         }
-        let others = row.progress.other_log_bytes;
-        self.log.ensure_quietly(provisioner, move |it| async move { it.copy_log(tenant, id, run, others).await });
+        if self.log.is_new() {
+            let row = with_row();
+            self.log.ensure_quietly(provisioner, move |it| {
+                let row = row();
+                async move { it.copy_log(&row, run).await }
+            });
+        }
         if let Some(timeout) = row.demand.idle_timeout_seconds.map(Duration::from_secs) {
-            self.idleness
-                .ensure(provisioner, move |it| async move { it.await_idleness(id, run, timeout).map(Ok).await });
+            self.idleness.ensure(provisioner, move |it| async move {
+                it.await_idleness(id, isolation, run, timeout).map(Ok).await
+            });
         }
     }
 }

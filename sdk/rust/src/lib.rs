@@ -18,6 +18,7 @@ mod billing_calls;
 mod calls;
 mod transport;
 pub mod types;
+mod vm_calls;
 mod workload_calls;
 
 pub use calls::LocalFile;

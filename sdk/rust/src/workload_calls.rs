@@ -31,6 +31,7 @@ impl WorkloadKind {
             Self::Job => "jobs",
             Self::Workspace => "workspaces",
             Self::Build => "environments",
+            Self::Vm => "vms",
         }
     }
 }
@@ -107,11 +108,10 @@ impl Client {
         parse(self.manage(Method::POST, &["workspaces", workspace, "tickets"])?).await
     }
 
-    /// `service` is `ssh` or `vnc`.
-    pub async fn tunnel(&self, workspace: &str, service: &str) -> Result<Tunnel> {
-        let request = self
-            .manage(Method::GET, &["workspaces", workspace, "tunnels", service])?
-            .version(reqwest::Version::HTTP_11);
+    /// To a workspace or a VM. `service` is `ssh` or `vnc`, or a VM's `console`.
+    pub async fn tunnel(&self, kind: WorkloadKind, name: &str, service: &str) -> Result<Tunnel> {
+        let request =
+            self.manage(Method::GET, &[kind.route(), name, "tunnels", service])?.version(reqwest::Version::HTTP_11);
         let request = request.header("connection", "upgrade").header("upgrade", "websocket");
         let reply =
             accepted(request.header("sec-websocket-version", "13").header("sec-websocket-key", generate_key())).await?;

@@ -211,7 +211,7 @@ impl<'a> Change<'a> {
                 return Ok(route);
             }
             Some(_) => {}
-            None => version = self.tried(version).await?,
+            None => version = self.tried(version, launcher).await?,
         }
         let revision = self.serving.new_revision(row, launcher, model, &version, tuning)?;
         self.serving.fetch_engines_for(&revision.source).await?;
@@ -222,10 +222,11 @@ impl<'a> Change<'a> {
     }
 
     /// A version is first loaded in a worker of its own, on the CPU. The check for independent rows never fails it.
-    async fn tried(&self, version: version::Model) -> Result<version::Model> {
+    async fn tried(&self, version: version::Model, launcher: &Launcher) -> Result<version::Model> {
         let (Serving { settings, database, .. }, source) = (self.serving, self.serving.source(&version));
         self.serving.fetch_engines_for(&source).await?;
-        let mut worker = Scratch::start(&self.pool.shared.launcher, settings.load_timeout).await?;
+        let mut worker =
+            Scratch::start(&self.serving.launcher_for_trials(self.pool, launcher), settings.load_timeout).await?;
         let found = async { Ok::<_, String>((worker.load(&source).await?, worker.probe(None).await)) }.await;
         worker.stop().await;
         let (signature, findings) =

@@ -1,10 +1,14 @@
 //! What kind of model a folder holds, and loading it as that.
 
-use std::{fs::File, io::Read, path::Path};
+use std::{fs::File, io::Read, path::Path, thread};
 
 use anser_tensor::{Execution, Provider, Signature, Tensor};
 
-use crate::{embedder::Embedder, engine::Engine, xgboost::Xgboost};
+use crate::{
+    embedder::{self, Embedder},
+    engine::Engine,
+    xgboost::Xgboost,
+};
 
 const MAX_LABELS_BYTES: u64 = 512 << 10;
 
@@ -35,9 +39,17 @@ impl Engines {
             }
             Box::new(self.xgboost.load(&folder.join(file), execution.threads)?)
         } else {
-            match self.onnx.load(folder, file, execution)? {
-                encoder if Embedder::suits(folder, encoder.signature()) => Box::new(Embedder::new(folder, encoder)?),
-                plain => Box::new(plain),
+            // Both take long, and a request may be waiting.
+            let (onnx, tokenizer) = thread::scope(|scope| {
+                let has_one = folder.join(embedder::TOKENIZER).is_file();
+                let read = || thread::Builder::new().spawn_scoped(scope, || embedder::read_tokenizer(folder));
+                let reading =
+                    has_one.then(read).transpose().map_err(|error| format!("cannot start a thread: {error}"))?;
+                Ok::<_, String>((self.onnx.load(folder, file, execution)?, reading.and_then(|it| it.join().ok())))
+            })?;
+            match tokenizer.filter(|_| Embedder::suits(onnx.signature())) {
+                Some(tokenizer) => Box::new(Embedder::new(folder, onnx, tokenizer?)?),
+                None => Box::new(onnx),
             }
         };
         let mut signature = model.signature().clone();

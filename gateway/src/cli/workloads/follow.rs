@@ -52,8 +52,12 @@ async fn patiently<T>(call: impl AsyncFn() -> Result<T, Error>) -> Result<T> {
 }
 
 pub async fn get(client: &Client, kind: WorkloadKind, name: &str) -> Result<Workload> {
-    patiently(async || if kind == WorkloadKind::Job { client.job(name).await } else { client.workspace(name).await })
-        .await
+    patiently(async || match kind {
+        WorkloadKind::Job => client.job(name).await,
+        WorkloadKind::Vm => client.vm(name).await,
+        _ => client.workspace(name).await,
+    })
+    .await
 }
 
 /// On standard output, unless that is for JSON.
@@ -98,6 +102,14 @@ pub async fn until(
         }
         sleep(POLL_INTERVAL.max(began.elapsed() / 20).min(10 * POLL_INTERVAL)).await;
     }
+}
+
+/// For a workspace or a VM.
+pub async fn until_running(client: &Client, kind: WorkloadKind, name: &str) -> Result<Workload> {
+    let workload = until(client, kind, name, has_begun).await?;
+    let reason = workload.reason.as_deref().unwrap_or_default();
+    anyhow::ensure!(workload.state == WorkloadState::Running, "{name} is not running: {reason}");
+    Ok(workload)
 }
 
 pub fn has_begun(state: WorkloadState) -> bool {

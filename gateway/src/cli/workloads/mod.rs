@@ -1,12 +1,15 @@
-//! The commands about jobs, workspaces, and what they use.
+//! The commands about jobs, workspaces, VMs, and what they use.
 
 mod environments;
 mod files;
 mod follow;
+mod hosts;
+mod images;
 mod jobs;
 mod setup;
 mod storage;
 mod tunnel;
+mod vms;
 mod workspaces;
 
 use anser_client::{Client, types::Workload};
@@ -30,7 +33,23 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<workspaces::Command>,
     },
-    /// Open a shell in a workspace, or run a command there
+    /// Create, enter, stop or delete virtual machines
+    #[command(visible_alias = "vms")]
+    Vm {
+        #[command(subcommand)]
+        command: Option<vms::Command>,
+    },
+    /// List the images for VMs, or add and delete them as the operator
+    Images {
+        #[command(subcommand)]
+        command: Option<images::Command>,
+    },
+    /// Add, list, cordon or drain hypervisors, as the operator
+    Hosts {
+        #[command(subcommand)]
+        command: Option<hosts::Command>,
+    },
+    /// Open a shell in a workspace or a VM, or run a command there
     Ssh(tunnel::Ssh),
     /// Create volumes, and move their files
     Volumes {
@@ -70,14 +89,25 @@ impl Command {
             Self::Run(args) => args.run(client, out).await,
             Self::Jobs { command } => command.unwrap_or(jobs::Command::List(Default::default())).run(client, out).await,
             Self::Workspaces { command } => command.unwrap_or(workspaces::Command::List).run(client, out).await,
-            Self::Ssh(args) => args.run(client).await,
+            Self::Vm { command } => command.unwrap_or(vms::Command::List).run(client, out).await,
+            Self::Images { command } => command.unwrap_or(images::Command::List).run(client, out).await,
+            Self::Hosts { command } => command.unwrap_or(hosts::Command::List).run(client, out).await,
+            Self::Ssh(args) => args.run(client, None).await,
             Self::Volumes { command } => command.unwrap_or(storage::Volumes::List).run(client, out).await,
             Self::Secrets { command } => command.unwrap_or(storage::Secrets::List).run(client, out).await,
             Self::Environments { command } => command.unwrap_or(environments::Command::List).run(client, out).await,
-            Self::Resources => out.list(client.resources().await?, ["MACHINES", "CPU", "MEMORY", "GPUS"], |it| {
-                let gpus: Vec<_> = it.gpus.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
-                [it.machines.to_string(), it.cpu.to_string(), output::size(it.memory_bytes), gpus.join(", ")]
-            }),
+            Self::Resources => {
+                out.list(client.resources().await?, ["MACHINES", "ISOLATION", "CPU", "MEMORY", "GPUS"], |it| {
+                    let gpus: Vec<_> = it.gpus.iter().map(|(kind, count)| format!("{count} {kind}")).collect();
+                    [
+                        it.machines.to_string(),
+                        output::word(it.isolation),
+                        it.cpu.to_string(),
+                        output::size(it.memory_bytes),
+                        gpus.join(", "),
+                    ]
+                })
+            }
             Self::Workloads { command: Some(Operate::Stop { id }) } => {
                 out.show(&client.stop_workload(&id).await?, |it| format!("Stopping {}.", it.name))
             }
@@ -133,6 +163,10 @@ fn describe(it: &Workload) -> String {
         ("Reason", it.reason.clone()),
         ("Command", Some(it.command.join(" "))),
         ("Resources", Some(resources(it) + if it.preemptible { ", preemptible" } else { "" })),
+        ("Isolation", it.setup.isolation.map(output::word)),
+        ("Disk", it.vm.as_ref().map(|vm| output::size(vm.disk_bytes))),
+        ("User", it.vm.as_ref().map(|vm| vm.user.clone())),
+        ("Address", it.vm.as_ref().and_then(|vm| vm.address.clone())),
         ("Image", it.setup.image.clone()),
         ("Environment", it.setup.environment.clone()),
         ("Volumes", Some(volumes.collect::<Vec<_>>().join("\n"))),

@@ -5,14 +5,14 @@ use std::{collections::BTreeMap, path::PathBuf};
 use anser_base::Sha256;
 use anser_client::{
     Client, Error,
-    types::{EnvironmentState, Mount, NewEnvironment, Setup},
+    types::{EnvironmentState, Isolation, Mount, NewEnvironment, Setup},
 };
 use anyhow::{Context, Result};
 use bytesize::ByteSize;
 
 use crate::cli::{
     deploy::{amount, label},
-    read_text,
+    read_text, word,
 };
 
 const MAX_REQUIREMENTS_BYTES: u64 = 256 << 10;
@@ -31,6 +31,9 @@ pub struct Base {
     /// A variable that holds a secret. Without a name of its own it has the secret's
     #[arg(long, value_name = "[VARIABLE=]SECRET")]
     secret: Vec<String>,
+    /// container, or vm for a kernel of its own [default: the server's]
+    #[arg(long, value_name = "KIND", value_parser = word::<Isolation>)]
+    isolation: Option<Isolation>,
 }
 
 impl Base {
@@ -38,7 +41,15 @@ impl Base {
         let requirements =
             self.requirements.as_ref().map(|file| read_text(file, MAX_REQUIREMENTS_BYTES)).transpose()?;
         let (image, image_secret) = (self.image.clone(), self.image_secret.clone());
-        Ok(NewEnvironment { name, image, image_secret, requirements, secrets: self.secrets(), size_bytes: None })
+        Ok(NewEnvironment {
+            name,
+            image,
+            image_secret,
+            requirements,
+            secrets: self.secrets(),
+            size_bytes: None,
+            isolation: self.isolation,
+        })
     }
 
     fn secrets(&self) -> BTreeMap<String, String> {
@@ -73,8 +84,8 @@ pub struct Options {
     #[arg(long, short, value_name = "NAME=VALUE", value_parser = variable)]
     env: Vec<(String, String)>,
     /// A volume, by default at /volumes/NAME
-    #[arg(long, short, value_name = "NAME[:PATH][:ro]")]
-    volume: Vec<String>,
+    #[arg(long, short, value_name = "NAME[:PATH][:ro]", value_parser = mount)]
+    volume: Vec<Mount>,
     /// By which usage can be grouped, such as team=search
     #[arg(long, value_name = "NAME=VALUE", value_parser = label)]
     label: Vec<(String, String)>,
@@ -87,25 +98,19 @@ impl Options {
         if self.base.requirements.is_some() {
             (environment, image, image_secret) = (Some(environment_for(client, &self.base).await?), None, None);
         }
-        let mount = |text: &String| {
-            let (text, read_only) =
-                text.strip_suffix(":ro").map_or((text.trim_end_matches(":rw"), false), |text| (text, true));
-            let (volume, path) =
-                text.split_once(':').map_or((text, None), |(volume, path)| (volume, Some(path.into())));
-            Mount { volume: volume.into(), path, read_only }
-        };
         Ok(Setup {
             cpu: self.cpu,
             memory_bytes: self.memory.map(|size| size.as_u64()),
             gpu: self.gpu,
             gpu_type: self.gpu_type,
+            isolation: self.base.isolation,
             scratch_bytes: self.scratch.map(|size| size.as_u64()),
             image,
             image_secret,
             environment,
             variables: self.env.into_iter().collect(),
             secrets,
-            volumes: self.volume.iter().map(mount).collect(),
+            volumes: self.volume,
             labels: self.label.into_iter().collect(),
         })
     }
@@ -121,7 +126,8 @@ async fn environment_for(client: &Client, base: &Base) -> Result<String> {
     let lines: Vec<_> =
         new.requirements.iter().flat_map(|text| text.lines()).map(str::trim).filter(|line| !line.is_empty()).collect();
     let hash = Sha256::of(&[new.image.as_deref().unwrap_or_default().as_bytes(), b"\n", lines.join("\n").as_bytes()]);
-    new.name = format!("requirements-{}", hex::encode(&hash[..8]));
+    let tier = new.isolation.map(|it| format!("-{}", crate::cli::output::word(it))).unwrap_or_default();
+    new.name = format!("requirements-{}{tier}", hex::encode(&hash[..8]));
     if client.environment(&new.name).await.is_ok_and(|old| old.state == EnvironmentState::Failed) {
         client.delete_environment(&new.name).await?;
     }
@@ -134,6 +140,12 @@ async fn environment_for(client: &Client, base: &Base) -> Result<String> {
         Err(error) => return Err(error.into()),
     }
     Ok(new.name)
+}
+
+pub fn mount(text: &str) -> Result<Mount> {
+    let (text, read_only) = text.strip_suffix(":ro").map_or((text.trim_end_matches(":rw"), false), |text| (text, true));
+    let (volume, path) = text.split_once(':').map_or((text, None), |(volume, path)| (volume, Some(path.into())));
+    Ok(Mount { volume: volume.into(), path, read_only })
 }
 
 fn variable(text: &str) -> Result<(String, String)> {

@@ -4,7 +4,7 @@ use std::{io::IsTerminal, path::PathBuf};
 
 use anser_client::{
     Client,
-    types::{FilesQuery, NewSecret, NewVolume, Volume},
+    types::{FilesQuery, Isolation, NewSecret, NewVolume, Volume},
 };
 use anyhow::Result;
 use bytesize::ByteSize;
@@ -12,7 +12,7 @@ use bytesize::ByteSize;
 use super::files::{self, Packed};
 use crate::cli::{
     output::{self, Output},
-    read_text,
+    read_text, word,
 };
 
 const MAX_SECRET_BYTES: u64 = 64 << 10;
@@ -27,6 +27,9 @@ pub enum Volumes {
         /// [default: 10Gi]
         #[arg(long)]
         size: Option<ByteSize>,
+        /// Of the workloads that can use it: container or vm [default: the server's]
+        #[arg(long, value_name = "KIND", value_parser = word::<Isolation>)]
+        isolation: Option<Isolation>,
     },
     /// Copy a file, or what is in a folder, into a volume
     Upload {
@@ -50,12 +53,15 @@ pub enum Volumes {
 
 impl Volumes {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let row = |it: &Volume| [it.name.clone(), output::size(it.size_bytes), output::time(&it.created_at)];
+        let row = |it: &Volume| {
+            [it.name.clone(), output::size(it.size_bytes), output::word(it.isolation), output::time(&it.created_at)]
+        };
         match self {
-            Self::List => out.list(client.volumes().await?, ["NAME", "SIZE", "CREATED"], row),
-            Self::Create { name, size } => {
-                let volume =
-                    client.create_volume(&NewVolume { name, size_bytes: size.map(|size| size.as_u64()) }).await?;
+            Self::List => out.list(client.volumes().await?, ["NAME", "SIZE", "ISOLATION", "CREATED"], row),
+            Self::Create { name, size, isolation } => {
+                let volume = client
+                    .create_volume(&NewVolume { name, size_bytes: size.map(|size| size.as_u64()), isolation })
+                    .await?;
                 out.show(&volume, |it| format!("Created {}, of {}.", it.name, output::size(it.size_bytes)))
             }
             Self::Upload { name, path, to } => {

@@ -4,7 +4,7 @@ use anser_client::{
     Client,
     types::{NewWorkspace, WorkloadKind::Workspace, WorkloadState},
 };
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use bytesize::ByteSize;
 
 use super::{describe, follow, setup, tunnel};
@@ -71,9 +71,9 @@ impl Command {
             Self::Show { name } => out.show(&client.workspace(&name).await?, describe),
             Self::Logs(logs) => logs.print(client, Workspace).await,
             Self::Open { name } => out.show(&client.create_ticket(&name).await?, |ticket| ticket.url.clone()),
-            Self::SshConfig { name } => tunnel::print_ssh_config(&client.workspace(&name).await?.name),
-            Self::Vnc { name, listen } => tunnel::listen(client, name, listen).await,
-            Self::Tunnel { name, service } => tunnel::join_standard_streams(client, &name, &service).await,
+            Self::SshConfig { name } => tunnel::print_ssh_config(&client.workspace(&name).await?),
+            Self::Vnc { name, listen } => tunnel::listen(client, Workspace, name, listen).await,
+            Self::Tunnel { name, service } => tunnel::join_standard_streams(client, Workspace, &name, &service).await,
             Self::Stop { name } => out.show(&stop(&name).await?, |_| format!("Stopped {name}.")),
             Self::Start { name } => await_running(client, &client.start_workspace(&name).await?.name, out).await,
             Self::Delete { name } => {
@@ -86,11 +86,6 @@ impl Command {
 }
 
 async fn await_running(client: &Client, name: &str, out: Output) -> Result<()> {
-    let workspace = follow::until(client, Workspace, name, follow::has_begun).await?;
-    ensure!(
-        workspace.state == WorkloadState::Running,
-        "{name} is not running: {}",
-        workspace.reason.unwrap_or_default()
-    );
+    let workspace = follow::until_running(client, Workspace, name).await?;
     out.show(&workspace, |_| format!("{name} is running. Try `anser workspaces open {name}`, or `anser ssh {name}`."))
 }

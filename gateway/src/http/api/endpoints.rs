@@ -60,6 +60,7 @@ async fn deploy_endpoint(by: Can<Deploy>, app: Data<App>, name: Path<String>, bo
         memory_bytes,
         gpu,
         gpu_type,
+        isolation,
         labels,
     } = body.0;
     let labels = labels
@@ -95,6 +96,7 @@ async fn deploy_endpoint(by: Can<Deploy>, app: Data<App>, name: Path<String>, bo
             memory_bytes: memory_bytes.unwrap_or(old.resources.memory_bytes),
             gpu_millis: gpu_millis.unwrap_or(old.resources.gpu_millis),
             gpu_type: gpu_type.or(old.resources.gpu_type.filter(|_| gpu_millis != Some(0))),
+            isolation: isolation.map_or(old.resources.isolation, super::workloads::isolation),
         },
     };
     let wanted =

@@ -23,8 +23,10 @@ pub async fn gate(request: ServiceRequest, next: Next<BoxBody>) -> Result<Servic
     let mut turn = None;
     if let Caller::Member(member) = &caller {
         app.tenants.admit_management(member).map_err(Problem)?;
-        // Fetching a volume's files may wait minutes for a pod, and has a limit of its own.
-        if request.method() == Method::GET && !request.path().ends_with("/files") {
+        // Fetching a volume's files, or a tunnel, may wait minutes for a pod or a VM. They have limits of their own.
+        if request.method() == Method::GET
+            && !["/files", "/tunnels/ssh"].iter().any(|end| request.path().ends_with(end))
+        {
             turn = Some(member.turn_to_read().await.map_err(Problem)?);
         }
     }

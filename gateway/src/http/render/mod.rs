@@ -4,10 +4,12 @@ mod billing;
 mod files;
 mod serving;
 mod tenants;
+mod vms;
 mod workloads;
 
 pub use billing::*;
 pub use files::*;
 pub use serving::*;
 pub use tenants::*;
+pub use vms::*;
 pub use workloads::*;

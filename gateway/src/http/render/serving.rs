@@ -80,6 +80,7 @@ fn resources(resources: &serving::Resources) -> types::Resources {
         memory_bytes: resources.memory_bytes,
         gpu: f64::from(resources.gpu_millis) / 1000.0,
         gpu_type: resources.gpu_type.as_ref().map(ToString::to_string),
+        isolation: super::isolation(resources.isolation),
     }
 }
 

@@ -1,5 +1,5 @@
 use anser_client::types::{self, EnvironmentState, WorkloadKind, WorkloadState};
-use anser_provisioner::{self as provisioner, Kind, Machine, Readiness, State};
+use anser_provisioner::{self as provisioner, Isolation, Kind, Machine, Readiness, State};
 
 pub fn workload(it: provisioner::Workload) -> types::Workload {
     types::Workload {
@@ -9,11 +9,13 @@ pub fn workload(it: provisioner::Workload) -> types::Workload {
             Kind::Job => WorkloadKind::Job,
             Kind::Workspace => WorkloadKind::Workspace,
             Kind::Build => WorkloadKind::Build,
+            Kind::Vm => WorkloadKind::Vm,
         },
         name: it.name.to_string(),
         state: match it.state {
             State::Queued => WorkloadState::Queued,
             State::Starting => WorkloadState::Starting,
+            State::Running if it.is_unknown => WorkloadState::Unknown,
             State::Running => WorkloadState::Running,
             State::Stopping => WorkloadState::Stopping,
             State::Succeeded => WorkloadState::Succeeded,
@@ -26,6 +28,7 @@ pub fn workload(it: provisioner::Workload) -> types::Workload {
         exit_code: it.exit_code,
         command: it.command,
         setup: setup(it.setup),
+        vm: it.vm.map(super::vm),
         priority: it.priority,
         preemptible: it.is_preemptible,
         attempts: it.attempts,
@@ -34,6 +37,13 @@ pub fn workload(it: provisioner::Workload) -> types::Workload {
         created_at: it.created_at,
         started_at: it.started_at,
         ended_at: it.ended_at,
+    }
+}
+
+pub fn isolation(it: Isolation) -> types::Isolation {
+    match it {
+        Isolation::Container => types::Isolation::Container,
+        Isolation::Vm => types::Isolation::Vm,
     }
 }
 
@@ -48,6 +58,7 @@ fn setup(it: provisioner::Setup) -> types::Setup {
         memory_bytes: Some(it.resources.memory_bytes),
         gpu: Some(f64::from(it.resources.gpu_millis) / 1000.0),
         gpu_type: it.resources.gpu_type.map(|kind| kind.to_string()),
+        isolation: Some(isolation(it.resources.isolation)),
         scratch_bytes: it.scratch_bytes,
         image: it.image,
         image_secret: it.image_secret.map(|name| name.to_string()),
@@ -59,8 +70,13 @@ fn setup(it: provisioner::Setup) -> types::Setup {
     }
 }
 
-pub fn volume(provisioner::Volume { name, size_bytes, created_at }: provisioner::Volume) -> types::Volume {
-    types::Volume { name: name.to_string(), size_bytes, created_at }
+pub fn volume(it: provisioner::Volume) -> types::Volume {
+    types::Volume {
+        name: it.name.to_string(),
+        size_bytes: it.size_bytes,
+        isolation: isolation(it.isolation),
+        created_at: it.created_at,
+    }
 }
 
 pub fn secret(provisioner::Secret { name, updated_at }: provisioner::Secret) -> types::Secret {
@@ -88,10 +104,11 @@ pub fn offers(machines: Vec<Machine>) -> Vec<types::Offer> {
     for machine in machines {
         let mut gpus = std::collections::BTreeMap::<_, u32>::new();
         machine.gpus.iter().for_each(|gpu| *gpus.entry(gpu.kind.to_string()).or_default() += 1);
-        *alike.entry((machine.cpu_millis, machine.memory_bytes, gpus)).or_default() += 1;
+        *alike.entry((isolation(machine.isolation), machine.cpu_millis, machine.memory_bytes, gpus)).or_default() += 1;
     }
-    let offer = |((cpu_millis, memory_bytes, gpus), machines)| types::Offer {
+    let offer = |((isolation, cpu_millis, memory_bytes, gpus), machines)| types::Offer {
         machines,
+        isolation,
         cpu: cpu_millis as f64 / 1000.0,
         memory_bytes,
         gpus,

@@ -83,7 +83,8 @@ impl Arguments {
         variables.entry("PATH".into()).or_insert(path);
         variables.entry("LANG".into()).or_insert("C.UTF-8".into());
 
-        let (hosts, resolver) = ("127.0.0.1 localhost anser\n::1 localhost\n", format!("nameserver {NAME_SERVER}\n"));
+        let hosts = "127.0.0.1 localhost anser\n::1 localhost\n";
+        let resolver = jail.resolver.clone().unwrap_or_else(|| format!("nameserver {NAME_SERVER}\n"));
         for (name, text) in [("passwd", PASSWD), ("group", GROUP), ("hosts", hosts), ("resolv.conf", &resolver)] {
             let contents = it.pass_bytes(text.as_bytes())?;
             it.add(["--perms", "0644", "--file", &contents, &format!("/etc/{name}")]);

@@ -37,7 +37,7 @@ pub(crate) struct Plan {
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Staged {
-    /// An image or a folder.
+    /// An image, a device or a folder.
     pub source: PathBuf,
     pub size_bytes: u64,
     /// In the jail.
@@ -63,6 +63,8 @@ pub(crate) struct Jail {
     pub memory_events: Option<PathBuf>,
     /// Absent for no network.
     pub firewall: Option<String>,
+    /// With this text of `resolv.conf`, it shares the machine's network instead.
+    pub resolver: Option<String>,
     pub log_bytes: u64,
 }
 
@@ -94,7 +96,7 @@ fn prepare(plan: Plan, folder: &Path) -> io::Result<Watch> {
     let memory_events = jail.and_then(|jail| jail.memory_events.as_ref()).map(File::open).transpose()?;
     let mut uplink = firewall.map(|_| network::Uplink::prepare(plan.uid.is_some())).transpose()?;
 
-    stage::enter_namespaces(plan.uid.is_none())?;
+    stage::enter_namespaces(plan.uid.is_none(), jail.is_none_or(|jail| jail.resolver.is_none()))?;
     network::raise_loopback()?;
     if let (Some(uplink), Some(firewall)) = (&mut uplink, firewall) {
         uplink.connect(firewall)?;

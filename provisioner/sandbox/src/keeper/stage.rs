@@ -4,7 +4,7 @@
 use std::{
     fs::{self, File},
     io,
-    os::fd::AsRawFd,
+    os::{fd::AsRawFd, unix::fs::FileTypeExt},
     path::{Path, PathBuf},
 };
 
@@ -35,11 +35,12 @@ pub fn volume(index: usize) -> PathBuf {
 
 /// An ordinary user first becomes the root of a user namespace.
 #[expect(unsafe_code)]
-pub fn enter_namespaces(as_user: bool) -> io::Result<()> {
+pub fn enter_namespaces(as_user: bool, has_own_network: bool) -> io::Result<()> {
     let (uid, gid) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
     let user = if as_user { UnshareFlags::NEWUSER } else { UnshareFlags::empty() };
+    let network = if has_own_network { UnshareFlags::NEWNET } else { UnshareFlags::empty() };
     // SAFETY: the table of file descriptors is not among what is unshared.
-    unsafe { thread::unshare_unsafe(user | UnshareFlags::NEWNS | UnshareFlags::NEWNET) }?;
+    unsafe { thread::unshare_unsafe(user | UnshareFlags::NEWNS | network) }?;
     if as_user {
         fs::write("/proc/self/setgroups", "deny")?;
         fs::write("/proc/self/uid_map", format!("0 {uid} 1"))?;
@@ -76,8 +77,19 @@ pub fn mount_all(plan: &Plan) -> io::Result<Vec<Measured>> {
     }
     let mut measured = Vec::new();
     for (disk, name, folders) in disks {
-        let (path, limit_bytes) = (at(&name), disk.source.is_dir().then_some(disk.size_bytes));
-        if limit_bytes.is_some() { bind(&disk.source, &path) } else { mount_image(disk, &path) }?;
+        let (path, kind) = (at(&name), disk.source.metadata()?.file_type());
+        let limit_bytes = kind.is_dir().then_some(disk.size_bytes);
+        match (kind.is_block_device(), folders) {
+            // A tenant's own VM may mount it too, and should find the files at its top.
+            (true, [only]) => {
+                mount_device(disk, &path.join(only))?;
+                measured.extend((!disk.is_read_only).then(|| Measured { path: path.join(only), limit_bytes }));
+                continue;
+            }
+            (true, _) => mount_device(disk, &path),
+            _ if kind.is_dir() => bind(&disk.source, &path),
+            _ => mount_image(disk, &path),
+        }?;
         fs::set_permissions(&path, std::os::unix::fs::PermissionsExt::from_mode(0o755))?;
         for folder in folders.iter().map(|folder| path.join(folder)) {
             fs::create_dir_all(&folder)?;
@@ -91,6 +103,17 @@ pub fn mount_all(plan: &Plan) -> io::Result<Vec<Measured>> {
 fn bind(source: &Path, target: &Path) -> io::Result<()> {
     if source.is_dir() { fs::create_dir(target) } else { fs::write(target, "") }?;
     Ok(mount::mount_bind_recursive(source, target)?)
+}
+
+/// One that others may be reading cannot have its journal replayed.
+fn mount_device(disk: &Staged, target: &Path) -> io::Result<()> {
+    let (access, options) = if disk.is_read_only {
+        (MountFlags::RDONLY, c"noload")
+    } else {
+        (MountFlags::empty(), c"noinit_itable,discard")
+    };
+    fs::create_dir_all(target)?;
+    Ok(mount::mount(&disk.source, target, "ext4", access | MountFlags::NOSUID | MountFlags::NODEV, options)?)
 }
 
 /// `mount` reuses a file's loop device, so all that use a volume share one file system. The lock keeps two from each making one.

@@ -10,6 +10,7 @@ mod plans;
 mod serving;
 mod tenants;
 mod tuning;
+mod vms;
 mod workloads;
 
 pub use access::*;
@@ -22,6 +23,7 @@ pub use serving::*;
 pub use tenants::*;
 pub use tuning::*;
 use utoipa::{IntoParams, ToSchema};
+pub use vms::*;
 pub use workloads::*;
 
 pub type Time = chrono::DateTime<chrono::Utc>;

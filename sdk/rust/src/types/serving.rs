@@ -102,6 +102,8 @@ pub struct Deployment {
     pub gpu: Option<f64>,
     /// The default is the first that the server offers.
     pub gpu_type: Option<String>,
+    /// With `vm`, each replica is a worker of the endpoint's own in a virtual machine.
+    pub isolation: Option<super::Isolation>,
     /// Up to 16, by which usage can be grouped. They are added to those that there are, and an empty one is removed.
     #[serde(default)]
     pub labels: BTreeMap<String, String>,
@@ -114,6 +116,7 @@ pub struct Resources {
     pub memory_bytes: u64,
     pub gpu: f64,
     pub gpu_type: Option<String>,
+    pub isolation: super::Isolation,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

@@ -16,6 +16,8 @@ pub struct Setup {
     pub gpu: Option<f64>,
     /// The default is the first that the server offers.
     pub gpu_type: Option<String>,
+    /// The default is the server's.
+    pub isolation: Option<Isolation>,
     /// For the working folder, the output and `/tmp` together. The default is 10 GiB.
     pub scratch_bytes: Option<u64>,
     /// An OCI image. With neither this nor `environment`, it is the server's default.
@@ -28,6 +30,15 @@ pub struct Setup {
     pub secrets: BTreeMap<String, String>,
     pub volumes: Vec<Mount>,
     pub labels: BTreeMap<String, String>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Isolation {
+    /// It shares its host's kernel.
+    Container,
+    /// It has a kernel of its own, and whole GPUs.
+    Vm,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -78,6 +89,7 @@ pub enum WorkloadKind {
     Workspace,
     /// Of an environment.
     Build,
+    Vm,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -86,18 +98,20 @@ pub enum WorkloadState {
     Queued,
     Starting,
     Running,
+    /// It was running, and its machine does not answer. It keeps its resources, and is billed until it was last seen.
+    Unknown,
     /// It is no longer billed, and still holds its resources.
     Stopping,
     Succeeded,
     Failed,
     Cancelled,
-    /// A workspace, which can be started again.
+    /// A workspace or a VM, which can be started again.
     Stopped,
 }
 
 impl WorkloadState {
     pub fn has_ended(self) -> bool {
-        !matches!(self, Self::Queued | Self::Starting | Self::Running | Self::Stopping)
+        !matches!(self, Self::Queued | Self::Starting | Self::Running | Self::Unknown | Self::Stopping)
     }
 }
 
@@ -118,6 +132,8 @@ pub struct Workload {
     /// Empty unless it is a job.
     pub command: Vec<String>,
     pub setup: Setup,
+    /// Present if it is a VM.
+    pub vm: Option<super::Vm>,
     pub priority: i32,
     pub preemptible: bool,
     pub attempts: u32,
@@ -159,12 +175,15 @@ pub struct NewVolume {
     pub name: String,
     /// The default is 10 GiB.
     pub size_bytes: Option<u64>,
+    /// Of the workloads that can use it. The default is the server's.
+    pub isolation: Option<Isolation>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Volume {
     pub name: String,
     pub size_bytes: u64,
+    pub isolation: Isolation,
     pub created_at: DateTime<Utc>,
 }
 
@@ -202,6 +221,8 @@ pub struct NewEnvironment {
     pub secrets: BTreeMap<String, String>,
     /// The room for what is installed. The default is 20 GiB.
     pub size_bytes: Option<u64>,
+    /// Of the workloads that can use it. The default is the server's.
+    pub isolation: Option<Isolation>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
@@ -227,6 +248,7 @@ pub struct Environment {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, ToSchema)]
 pub struct Offer {
     pub machines: u32,
+    pub isolation: Isolation,
     pub cpu: f64,
     pub memory_bytes: u64,
     /// How many it has of each type.

@@ -11,7 +11,7 @@ use tokenizers::{Tokenizer, TruncationParams};
 use self::config::{Config, Pooling};
 use crate::{engine::OnnxModel, model::Model};
 
-const TOKENIZER: &str = "tokenizer.json";
+pub const TOKENIZER: &str = "tokenizer.json";
 const INPUTS: [&str; 4] = ["input_ids", "attention_mask", "token_type_ids", "position_ids"];
 /// In order of preference. The first is pooled already.
 const OUTPUTS: [&str; 3] = ["sentence_embedding", "last_hidden_state", "token_embeddings"];
@@ -28,14 +28,22 @@ pub struct Embedder {
     signature: Signature,
 }
 
+fn invalid(error: tokenizers::Error) -> String {
+    format!("{TOKENIZER} is not valid: {error}")
+}
+
+pub fn read_tokenizer(folder: &Path) -> Result<Tokenizer, String> {
+    Tokenizer::from_file(folder.join(TOKENIZER)).map_err(invalid)
+}
+
 impl Embedder {
     /// A classifier has a tokenizer too, and is served as the plain ONNX model that it is.
-    pub fn suits(folder: &Path, encoder: &Signature) -> bool {
+    pub fn suits(encoder: &Signature) -> bool {
         let takes_tokens = encoder.inputs.iter().any(|spec| spec.name == INPUTS[0]);
-        takes_tokens && chosen_output(encoder).is_some() && folder.join(TOKENIZER).is_file()
+        takes_tokens && chosen_output(encoder).is_some()
     }
 
-    pub fn new(folder: &Path, encoder: OnnxModel) -> Result<Self, String> {
+    pub fn new(folder: &Path, encoder: OnnxModel, mut tokenizer: Tokenizer) -> Result<Self, String> {
         let (config, output) = (Config::read(folder)?, chosen_output(encoder.signature()).unwrap_or(0));
         if let Some(spec) = encoder.signature().inputs.iter().find(|spec| !INPUTS.contains(&spec.name.as_str())) {
             return Err(format!("an embedding model cannot have the input {spec}"));
@@ -46,8 +54,6 @@ impl Embedder {
                 OUTPUTS[0]
             ));
         }
-        let invalid = |error| format!("{TOKENIZER} is not valid: {error}");
-        let mut tokenizer = Tokenizer::from_file(folder.join(TOKENIZER)).map_err(invalid)?;
         let truncation = TruncationParams { max_length: config.max_tokens, ..TruncationParams::default() };
         tokenizer.with_padding(None).with_truncation(Some(truncation)).map_err(invalid)?;
 

@@ -26,7 +26,7 @@ pub fn routes(config: &mut ServiceConfig) {
 #[utoipa::path(tag = "environments", security(("tenant" = ["run"])), request_body = NewEnvironment, responses((status = 201, body = Environment)))]
 #[post("/environments")]
 async fn create_environment(by: Can<Run>, app: Data<App>, body: Json<NewEnvironment>) -> Reply {
-    let NewEnvironment { name, image, image_secret, requirements, secrets: named, size_bytes } = body.0;
+    let NewEnvironment { name, image, image_secret, requirements, secrets: named, size_bytes, isolation } = body.0;
     let new = anser_provisioner::NewEnvironment {
         name: name.parse()?,
         image,
@@ -34,6 +34,7 @@ async fn create_environment(by: Can<Run>, app: Data<App>, body: Json<NewEnvironm
         requirements,
         secrets: secrets(named)?,
         size_bytes,
+        isolation: app.provisioner.isolation(isolation.map(super::isolation)),
     };
     created(render::environment(app.provisioner.create_environment(&by, new).await?))
 }

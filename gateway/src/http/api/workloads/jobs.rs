@@ -57,7 +57,7 @@ async fn submit_job(by: Can<Run>, app: Data<App>, body: Json<NewJob>) -> Reply {
         name: parsed(name)?,
         command,
         archive,
-        setup: setup(asked)?,
+        setup: setup(&app, asked)?,
         time_limit_seconds,
         retries,
         priority,

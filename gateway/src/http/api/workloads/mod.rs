@@ -1,9 +1,12 @@
-//! Jobs, workspaces, and what they use.
+//! Jobs, workspaces, VMs, and what they use.
 
 mod environments;
+mod hosts;
+mod images;
 mod jobs;
 mod storage;
 mod tunnel;
+mod vms;
 mod workspaces;
 
 use std::{collections::BTreeMap, io, time::Duration};
@@ -12,7 +15,7 @@ use actix_web::{HttpResponse, web::Payload};
 use anser_base::{Code, Error, Name, Result, TenantId};
 use anser_billing::Labels;
 use anser_client::types::{self, LogQuery};
-use anser_provisioner::{Kind, Mount, Resources, Setup};
+use anser_provisioner::{Isolation, Kind, Mount, Resources, Setup};
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use utoipa_actix_web::service_config::ServiceConfig;
@@ -23,10 +26,27 @@ use crate::{http::body, server::App};
 const STALL_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub fn routes(config: &mut ServiceConfig) {
-    [jobs::routes, workspaces::routes, storage::routes, environments::routes].into_iter().for_each(|add| add(config));
+    [
+        jobs::routes,
+        workspaces::routes,
+        storage::routes,
+        environments::routes,
+        vms::routes,
+        images::routes,
+        hosts::routes,
+    ]
+    .into_iter()
+    .for_each(|add| add(config));
 }
 
-fn setup(asked: types::Setup) -> Result<Setup> {
+pub fn isolation(asked: types::Isolation) -> Isolation {
+    match asked {
+        types::Isolation::Container => Isolation::Container,
+        types::Isolation::Vm => Isolation::Vm,
+    }
+}
+
+fn setup(app: &App, asked: types::Setup) -> Result<Setup> {
     let mount = |types::Mount { volume, path, read_only }| {
         Ok(Mount {
             path: path.unwrap_or_else(|| format!("/volumes/{volume}")),
@@ -41,6 +61,7 @@ fn setup(asked: types::Setup) -> Result<Setup> {
             memory_bytes: asked.memory_bytes.unwrap_or(0),
             gpu_millis: thousandths("gpu", asked.gpu)?.unwrap_or(0),
             gpu_type: parsed(asked.gpu_type)?,
+            isolation: app.provisioner.isolation(asked.isolation.map(isolation)),
         },
         scratch_bytes: asked.scratch_bytes,
         image: asked.image,

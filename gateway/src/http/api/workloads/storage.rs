@@ -26,7 +26,9 @@ pub fn routes(config: &mut ServiceConfig) {
 #[utoipa::path(tag = "storage", security(("tenant" = ["run"])), request_body = NewVolume, responses((status = 201, body = Volume)))]
 #[post("/volumes")]
 async fn create_volume(by: Can<Run>, app: Data<App>, body: Json<NewVolume>) -> Reply {
-    created(render::volume(app.provisioner.create_volume(&by, body.0.name.parse()?, body.0.size_bytes).await?))
+    let NewVolume { name, size_bytes, isolation } = body.0;
+    let isolation = app.provisioner.isolation(isolation.map(super::isolation));
+    created(render::volume(app.provisioner.create_volume(&by, name.parse()?, size_bytes, isolation).await?))
 }
 
 /// List the tenant's volumes.

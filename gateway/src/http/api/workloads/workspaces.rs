@@ -2,9 +2,8 @@ use actix_web::{
     HttpRequest, delete, get, post,
     web::{Data, Path, Payload, Query},
 };
-use anser_base::{Code, Error};
 use anser_client::types::{List, LogQuery, NewWorkspace, PageQuery, Ticket, Workload};
-use anser_provisioner::{Kind, Service};
+use anser_provisioner::Kind;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::{log, setup, tunnel};
@@ -30,7 +29,9 @@ pub fn routes(config: &mut ServiceConfig) {
 async fn create_workspace(by: Can<Run>, app: Data<App>, body: Json<NewWorkspace>) -> Reply {
     let NewWorkspace { name, setup: asked, home_bytes, idle_timeout_seconds } = body.0;
     created(render::workload(
-        app.provisioner.create_workspace(&by, name.parse()?, setup(asked)?, home_bytes, idle_timeout_seconds).await?,
+        app.provisioner
+            .create_workspace(&by, name.parse()?, setup(&app, asked)?, home_bytes, idle_timeout_seconds)
+            .await?,
     ))
 }
 
@@ -74,7 +75,7 @@ async fn stop_workspace(by: Can<Run>, app: Data<App>, name: Path<String>, _: Jso
 #[utoipa::path(tag = "workspaces", security(("tenant" = ["run"])), responses((status = 200, body = Workload)))]
 #[post("/workspaces/{name}/start")]
 async fn start_workspace(by: Can<Run>, app: Data<App>, name: Path<String>, _: Json<NoFields>) -> Reply {
-    ok(render::workload(app.provisioner.start_workspace(&by, &name.parse()?).await?))
+    ok(render::workload(app.provisioner.start_workload(&by, Kind::Workspace, &name.parse()?).await?))
 }
 
 /// Make a link that opens a workspace's JupyterLab.
@@ -95,19 +96,5 @@ async fn open_tunnel(
     request: HttpRequest,
     body: Payload,
 ) -> Reply {
-    let workspace = app.provisioner.workload(by.tenant(), Kind::Workspace, &path.0.parse()?).await?.id;
-    let service = match path.1.as_str() {
-        "ssh" => Service::Ssh,
-        "vnc" => Service::Vnc,
-        other => return Err(Error::not_found("service", other).into()),
-    };
-    let (response, session, messages) =
-        actix_ws::handle(&request, body).map_err(|_| Code::InvalidRequest.because("a tunnel is a WebSocket"))?;
-    let permit = app.provisioner.stream_permit(by.tenant())?;
-    let channel = app.provisioner.connect(by.tenant(), workspace, service).await?;
-    actix_web::rt::spawn(async move {
-        tunnel::relay(&app, &by, workspace, channel, session, messages).await;
-        drop(permit);
-    });
-    Ok(response)
+    tunnel::open(by.0, app, Kind::Workspace, path.into_inner(), request, body).await
 }
