@@ -12,7 +12,7 @@ from support.tensors import answer, request
 from support.waiting import until
 
 ROW, GIB = request([[1, 2]]), 1 << 30
-NO_GPU = {"gpu": 0, "gpu_type": None}
+NO_GPU = {"gpu": 0, "gpu_type": None, "isolation": "container"}
 SERVE = ["serve", "--data-dir", "data", "--listen", "127.0.0.1:0"]
 
 
