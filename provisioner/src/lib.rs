@@ -25,6 +25,7 @@ mod snapshots;
 mod spec;
 #[cfg(test)]
 mod tests;
+mod transfers;
 mod vms;
 mod volumes;
 mod workers;
