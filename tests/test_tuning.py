@@ -5,6 +5,7 @@ No test depends on which way is faster: `providers` and `precisions` force the c
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -29,6 +30,8 @@ SAMPLE, TOLERANCE = request(ROWS), 0.05
 UNTUNED = {"provider": "cpu", "precision": "original", "threads": None}
 CPU, OPENVINO = {"providers": ["cpu"]}, {"providers": ["openvino"]}
 INT8 = {"precisions": ["int8"], "tolerance": TOLERANCE, "sample": SAMPLE}
+# OpenVINO's plug-in offers no device on another maker's processor, and a tuning must then say so.
+ON_INTEL = "GenuineIntel" in Path("/proc/cpuinfo").read_text()
 MATMUL = node("MatMul", ["x", "w"], ["y"])
 
 
@@ -115,6 +118,9 @@ def test_by_default_both_providers_are_tried_with_each_count_of_threads(start_se
     assert (tuning["tolerance"], tuning["own_sample"]) == (None, False)
     for attempt in [*tuning["attempts"], tuning["before"], tuning["after"]]:
         measured = attempt["measurement"]
+        if attempt["execution"]["provider"] == "openvino" and not ON_INTEL:
+            assert measured is None and "Intel" in attempt["failure"]
+            continue
         assert attempt["failure"] is None
         assert measured["batch_rows"] in {1, 2, 4} and measured["relative_error"] < 1e-4
         assert measured["rows_per_second"] > 0 and measured["one_row_ms"] > 0
@@ -122,17 +128,17 @@ def test_by_default_both_providers_are_tried_with_each_count_of_threads(start_se
     assert_exact(tenant)
 
 
-def test_openvino_gives_the_answers_after_a_restart_and_after_scaling_to_zero(start_server, database_url):
+def test_a_tuning_gives_the_answers_after_a_restart_and_after_scaling_to_zero(start_server, database_url):
     server = start_server(worker_threads=1, database_url=database_url)
     tenant = server.tenant()
     deploy(tenant)
 
     def check():
-        assert_exact(tenant)
+        (assert_exact if ON_INTEL else assert_quantised)(tenant)
         assert_tuned(tenant, tuning)
 
-    tuning = tune(tenant, OPENVINO).expect()
-    assert tuning["after"]["execution"]["provider"] == "openvino"
+    tuning = tune(tenant, OPENVINO if ON_INTEL else INT8).expect()
+    assert tuning["after"]["execution"]["provider"] == ("openvino" if ON_INTEL else "cpu")
     check()
 
     server.stop()
@@ -150,7 +156,7 @@ def test_openvino_is_refused_with_its_reason_for_a_tree_ensemble(tenant):
     deploy(tenant, model)
 
     detail = tune(tenant, OPENVINO).problem(422, "deploy_failed")
-    assert "openvino" in detail and "operators" in detail
+    assert "openvino" in detail and ("operators" if ON_INTEL else "Intel") in detail
     assert_untuned(tenant)
 
     tuning = tune(tenant, {}).expect()
@@ -362,7 +368,7 @@ def test_a_tenant_tunes_one_endpoint_at_a_time(server, tenant):
 
     # The tuning cannot end before the frozen worker has loaded its result.
     with tenant.worker_held():
-        first = tenant.send("PUT", "endpoints/m/tuning", OPENVINO)
+        first = tenant.send("PUT", "endpoints/m/tuning", INT8)
         until(lambda: server.workers() - serving, "the tuning has begun")
         for name in ["m", "other"]:
             assert "being tuned" in tune(tenant, CPU, name).problem(409, "request_in_progress")

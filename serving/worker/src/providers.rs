@@ -94,7 +94,7 @@ impl Providers {
         let mut devices = self.environment.devices();
         let device =
             devices.find(|it| it.ep().is_ok_and(|ep| ep == OPENVINO) && it.hardware_device().ty() == DeviceType::CPU);
-        let device = device.ok_or_else(|| Error::new("OpenVINO does not support this processor"))?;
+        let device = device.ok_or_else(|| Error::new("OpenVINO runs only on Intel's processors"))?;
         // Left to itself it would use 16-bit floats where it can, and pin its threads to cores that tenants share.
         let config = json!({"CPU": {
             "INFERENCE_NUM_THREADS": execution.threads.unwrap_or(self.threads).to_string(),
