@@ -73,8 +73,8 @@ def test_case_27_cancelling_during_a_slow_start_gives_back_the_quota_and_the_gpu
     try:
         job = submit(tenant, "echo ran", gpu=1, image=f"{registry.url.removeprefix('http://')}/slow:1")
         job.reaches("starting")
-        # A node has a loopback of its own.
-        until(lambda: registry.calls or driver == "kubernetes", "the pull has begun")
+        # A node or a guest has a loopback of its own.
+        until(lambda: registry.calls or driver != "sandbox", "the pull has begun")
 
         job.do("cancel")
 

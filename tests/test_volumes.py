@@ -43,16 +43,22 @@ def test_files_go_in_through_jobs_and_out_again(anser, user):
     user.get("volumes/data/files?path=absent").problem(404, "not_found")
 
 
-def test_a_volume_is_shared_while_in_use_and_gone_once_deleted(user, new_user):
+def test_a_volume_is_shared_while_in_use_and_gone_once_deleted(driver, user, new_user):
     volumes = new_volume(user, "v")
     script = "echo ready; until cat /volumes/v/message 2>/dev/null; do sleep 0.1; done"
     reader = submit(user, script, volumes=volumes).holds()
     user.delete("volumes/v").problem(409, "in_use")
     assert new_user().post("jobs", job_body(HOLD, volumes=volumes)).status in [400, 404]
 
-    submit(user, "cd /volumes/v; echo hello >draft; mv draft message", volumes=volumes).reaches("succeeded")
+    writer = submit(user, "cd /volumes/v; echo hello >draft; mv draft message", volumes=volumes)
 
-    assert reader.printed() == "ready\nhello\n"
+    # Two kernels cannot write to one disk, so VMs take turns.
+    if driver == "libvirt":
+        assert "let go of the volume v" in writer.waits()
+        reader.do("cancel")
+        writer.reaches("succeeded")
+        reader = submit(user, script, volumes=volumes)
+    assert (writer.printed(), reader.printed()) == ("", "ready\nhello\n")
     user.delete("volumes/v").expect(204)
     new_volume(user, "v")
     assert unpack(user.get("volumes/v/files")) == {}
