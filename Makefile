@@ -13,10 +13,12 @@ TOOLS := infra/scripts/with-tools
 POSTGRES := infra/scripts/with-postgres
 SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infra tests/vfio) $(wildcard provisioner/src/*.sh)
 
-.PHONY: test lint build test-crates test-server test-kubernetes build-host test-vm test-vm-contract test-vfio test-stripe openapi bench bench-billing bench-workloads bench-vms footprint
-.NOTPARALLEL:
+.PHONY: test lint build engines test-crates test-server test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe openapi bench bench-billing bench-workloads bench-vms footprint
 
-test: lint test-crates test-server test-kubernetes test-vm
+# One cargo at a time. The suites mostly wait, so two run side by side once everything is built.
+test:
+	$(MAKE) --jobs=1 lint test-crates test-host engines
+	$(MAKE) --jobs=2 --keep-going $(addprefix --assume-old=,build build-host engines) test-kubernetes test-server test-vm
 
 lint:
 	$(TOOLS) cargo fmt --all --check
@@ -36,34 +38,38 @@ build:
 test-crates:
 	$(POSTGRES) cargo test --locked --workspace
 
-# The real program, called as its users call it. PYTEST_ARGS='-k case_03' picks tests.
-test-server: build
+engines: build
 	$(DEBUG) runtime
 	$(DEBUG) runtime --xgboost
 	$(DEBUG) runtime --openvino
+
+# The real program, called as its users call it. PYTEST_ARGS='-k case_03' picks tests.
+test-server: engines
 	infra/bench/make-models
 	$(TOOLS) sh -c 'HF_HUB_DISABLE_TELEMETRY=1 $$TEST_PYTHON tests/fetch_models.py'
 	ANSER_BIN=$(DEBUG) $(TOOLS) $(POSTGRES) pytest tests $(PYTEST_ARGS)
 
 # On the cluster that ANSER_TEST_KUBECONFIG names, or else on one that is started for the run.
-test-kubernetes: build
+test-kubernetes: engines
 	ANSER_BIN=$(DEBUG) $(TOOLS) infra/scripts/with-kubernetes pytest tests -m kubernetes $(PYTEST_ARGS)
 
 build-host:
 	$(TOOLS) cargo build $(FOR_HOST) --all-targets
 
-# On a libvirtd that is started for the run, with emulated guests.
-test-vm: build build-host
+test-host: build-host
 	cargo test $(FOR_HOST)
+
+# On a libvirtd that is started for the run, with emulated guests.
+test-vm: engines build-host
 	ANSER_BIN=$(DEBUG) ANSER_HOST_BIN=$(HOST) $(TOOLS) infra/scripts/with-hypervisor pytest tests -m vm $(PYTEST_ARGS)
 
 # These two are not part of `make test`, as emulation makes them slow. Jobs and endpoints in VMs, and cloud-init.
-test-vm-contract: build build-host
+test-vm-contract: engines build-host
 	ANSER_BIN=$(DEBUG) ANSER_HOST_BIN=$(HOST) $(TOOLS) infra/scripts/with-hypervisor --all-images \
 		pytest tests -m libvirt $(PYTEST_ARGS)
 
 # Real passthrough, in an emulated host that has an IOMMU.
-test-vfio: build build-host
+test-vfio: engines build-host
 	ANSER_BIN=$(DEBUG) ANSER_HOST_BIN=$(HOST) tests/vfio
 
 # Not part of `make test`: it calls Stripe, with the sandbox key in STRIPE_TEST_KEY.

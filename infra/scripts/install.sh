@@ -18,7 +18,8 @@ END
 
 # install_package PACKAGE...: install Debian packages, with sudo unless run as root.
 install_package() {
-  local apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=900) stubs
+  # apt waits for another's installation, but not for another's update.
+  local apt=(flock /var/lib/apt env DEBIAN_FRONTEND=noninteractive apt-get -qq -o DPkg::Lock::Timeout=900) stubs
   [[ $EUID -eq 0 ]] || apt=(sudo "${apt[@]}")
   echo "installing $*" >&2
   stubs=$(mktemp -d)
