@@ -1,4 +1,17 @@
-export { Client, type ClientOptions } from "./client.js";
-export { AnserError } from "./errors.js";
-export type { components, operations, paths } from "./generated/schema.js";
 export type { Schemas } from "./api.js";
+export { Client } from "./client.js";
+export { AnserError, ConnectionError, type ErrorCode, JobError } from "./errors.js";
+export type { Files } from "./files.js";
+export type { components, operations, paths } from "./generated/schema.js";
+export type {
+  CallOptions,
+  ClientOptions,
+  DeployOptions,
+  InferOptions,
+  LogOptions,
+  Progress,
+  RunOptions,
+  UploadOptions,
+  UsageOptions,
+} from "./options.js";
+export type { Datatype, InputTensor, Tensor } from "./tensors.js";

@@ -1,0 +1,46 @@
+import type { Api, Schemas } from "./api.js";
+import { JobError } from "./errors.js";
+import { readLog } from "./logs.js";
+import type { RunOptions } from "./options.js";
+import { patiently, sleep } from "./retries.js";
+import type { Transport } from "./transport.js";
+import { uploadArchive } from "./uploads.js";
+
+type Job = Schemas["Workload"];
+
+const ENDED: Job["state"][] = ["succeeded", "failed", "cancelled"];
+const FIRST_POLL_MS = 100;
+const SLOWEST_POLL_MS = 2_000;
+
+export async function runJob(transport: Transport, command: readonly string[], options: RunOptions): Promise<Job> {
+  const { files, onProgress, onLog, wait = true, signal, ...fields } = options;
+  const { api } = transport;
+  const archive = files === undefined ? null : await uploadArchive(transport, files, { onProgress, signal });
+  signal?.throwIfAborted();
+  // Not to be aborted: a job whose name never arrived could not be cancelled.
+  const { data: queued } = await api.POST("/api/v1/jobs", { body: { ...fields, command: [...command], archive } });
+  if (!wait) return queued;
+
+  const { name } = queued;
+  try {
+    if (onLog) {
+      for await (const text of readLog(transport, "job", name, { follow: true, signal })) onLog(text);
+    }
+    const job = await untilEnded(api, name, signal);
+    if (job.state !== "succeeded") throw new JobError(job);
+    return job;
+  } catch (error) {
+    // It would go on costing money, with nobody waiting for it.
+    if (signal?.aborted) await api.POST("/api/v1/jobs/{name}/cancel", { params: { path: { name } } });
+    throw error;
+  }
+}
+
+async function untilEnded(api: Api, name: string, signal: AbortSignal | undefined): Promise<Job> {
+  const read = () => api.GET("/api/v1/jobs/{name}", { params: { path: { name } }, signal });
+  for (let pause = FIRST_POLL_MS; ; pause = Math.min(1.2 * pause, SLOWEST_POLL_MS)) {
+    const { data: job } = await patiently(read, signal);
+    if (ENDED.includes(job.state)) return job;
+    await sleep(pause, signal);
+  }
+}

@@ -1,0 +1,58 @@
+import type { Schemas } from "./api.js";
+import type { Files } from "./files.js";
+import type { operations } from "./generated/schema.js";
+
+export interface ClientOptions {
+  /** The default is the page's origin. In Node it is `ANSER_URL`, or else `http://127.0.0.1:8080`. */
+  url?: string | undefined;
+  /** A key or a token. Without one, a page's cookie signs. In Node the default is `ANSER_API_KEY`. */
+  apiKey?: string | undefined;
+  /** The tenant that a signed-in user acts in; a key names its own. In Node the default is `ANSER_TENANT`. */
+  tenant?: string | undefined;
+  /** Sends each request, except a browser's upload with `onProgress`, which needs XMLHttpRequest. */
+  fetch?: ((request: Request) => Promise<Response>) | undefined;
+  /** How often a call is repeated, where that is safe. The default is 4. */
+  retries?: number | undefined;
+}
+
+export interface CallOptions {
+  /** Ends the call, which then throws the signal's reason. */
+  signal?: AbortSignal | undefined;
+}
+
+/** In bytes. `sent` starts again if the upload is repeated. */
+export interface Progress {
+  sent: number;
+  total: number;
+}
+
+export interface UploadOptions extends CallOptions {
+  onProgress?: ((progress: Progress) => void) | undefined;
+}
+
+export interface DeployOptions extends UploadOptions, Omit<Schemas["Deployment"], "model" | "version"> {}
+
+export interface RunOptions extends UploadOptions, Omit<Schemas["NewJob"], "command" | "archive"> {
+  /** What the job finds in its working folder. The default is nothing. */
+  files?: Files | undefined;
+  /** Gets the job's output as it is written. */
+  onLog?: ((text: string) => void) | undefined;
+  /** With `false`, the call returns once the job is queued. */
+  wait?: boolean | undefined;
+}
+
+export interface InferOptions<Output extends string = string> extends CallOptions {
+  /** The default is whichever the endpoint chooses. */
+  version?: number | undefined;
+  /** The default is all of them. */
+  outputs?: readonly Output[] | undefined;
+}
+
+export interface LogOptions extends CallOptions {
+  /** Goes on until the workload has ended. */
+  follow?: boolean | undefined;
+  /** How many bytes to skip. */
+  offset?: number | undefined;
+}
+
+export type UsageOptions = CallOptions & NonNullable<operations["get_usage"]["parameters"]["query"]>;
