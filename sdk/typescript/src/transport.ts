@@ -34,7 +34,7 @@ export class Transport {
     this.retries = options.retries ?? DEFAULT_RETRIES;
     if (!Number.isInteger(this.retries) || this.retries < 0) throw new RangeError("retries must be 0 or more");
 
-    const { fetch: send = (request) => fetch(request) } = options;
+    const { fetch: send = (request: Request) => fetch(request) } = options;
     this.fetch = async (request) => {
       try {
         return await send(request);
