@@ -1,0 +1,18 @@
+export { isMissing, type Item, type Reply, useAction, useAll, useClient, useGet, useLoad } from "./api";
+export * from "./charts";
+export * from "./code";
+export * from "./dialogs";
+export * from "./display";
+export * from "./download";
+export * from "./form/fields";
+export * from "./form/Form";
+export * from "./form/useForm";
+export * from "./format";
+export * from "./nonce";
+export * from "./page";
+export * from "./Price";
+export { returnPath } from "./remembered";
+export { useMoney, useOptionalUser, useServerInfo, useSession, useUser } from "./session";
+export * from "./states";
+export * from "./table";
+export { type Scope, useCan, useTenant } from "./tenant";

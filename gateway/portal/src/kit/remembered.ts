@@ -1,0 +1,12 @@
+function remembered(storage: Storage, key: string) {
+  return {
+    get: () => storage.getItem(key),
+    set: (value: string) => storage.setItem(key, value),
+    clear: () => storage.removeItem(key),
+  };
+}
+
+export const lastTenant = remembered(localStorage, "anser.tenant");
+
+/** Where `/` leads, once, after signing in. It outlasts a trip to the provider of single sign-on. */
+export const returnPath = remembered(sessionStorage, "anser.return");

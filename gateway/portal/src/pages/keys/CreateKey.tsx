@@ -1,0 +1,105 @@
+import type { Schemas } from "anser";
+
+import {
+  CheckboxesField,
+  CheckboxField,
+  FormDialog,
+  formatWord,
+  NameField,
+  optional,
+  SelectField,
+  TextField,
+  useClient,
+  useForm,
+} from "@/kit";
+
+const SCOPES = {
+  infer: "Call endpoints",
+  read: "See models, endpoints, workloads and their logs",
+  deploy: "Upload, deploy and delete models",
+  run: "Run and enter workloads; manage volumes and secrets",
+  billing: "See and pay the bill",
+  keys: "List, create and revoke keys",
+  members: "Invite and remove members",
+  audit: "Read the audit log",
+};
+
+const ROLES: Record<Schemas["Role"], (keyof typeof SCOPES)[]> = {
+  owner: ["infer", "read", "deploy", "run", "billing", "keys", "members", "audit"],
+  developer: ["infer", "read", "deploy", "run"],
+  viewer: ["read"],
+  billing: ["billing"],
+};
+
+const LIFETIMES = [7, 30, 90, 365].map((days) => ({ value: String(days), label: `In ${days} days` }));
+const inDays = (days: string) => new Date(Date.now() + Number(days) * 86_400_000).toISOString();
+
+export function CreateKey({
+  onClose,
+  onCreated,
+}: {
+  onClose: () => void;
+  onCreated: (key: Schemas["CreatedKey"]) => void;
+}) {
+  const { api } = useClient();
+  const form = useForm({
+    initial: {
+      name: "",
+      role: "developer" as Schemas["Role"],
+      narrow: false,
+      scopes: [] as string[],
+      endpoints: "",
+      days: "",
+    },
+    async submit({ name, role, narrow, scopes, endpoints, days }) {
+      const only = endpoints
+        .split(/[\s,]+/)
+        .filter(Boolean)
+        .map((endpoint) => `infer:${endpoint}`);
+      const chosen = ROLES[role]
+        .filter((scope) => scopes.includes(scope))
+        .flatMap((scope) => (scope === "infer" && only.length ? only : [scope]));
+      const key = { name, role, scopes: narrow ? chosen : undefined, expires_at: optional(days, inDays) };
+      return (await api.POST("/api/v1/keys", { body: key })).data;
+    },
+    onDone(key) {
+      onClose();
+      onCreated(key);
+    },
+  });
+  const { role, narrow, scopes } = form.values;
+  const offered = ROLES[role];
+  return (
+    <FormDialog form={form} title="Create an API key" submit="Create key" onClose={onClose}>
+      <NameField form={form} name="name" label="Name" placeholder="production" autoFocus />
+      <SelectField
+        form={form}
+        name="role"
+        label="Role"
+        description={`Its scopes: ${offered.join(", ")}.`}
+        options={Object.keys(ROLES).map((value) => ({ value, label: formatWord(value) }))}
+      />
+      <CheckboxField form={form} name="narrow" label="Give it only some scopes" />
+      {narrow && (
+        <CheckboxesField
+          form={form}
+          name="scopes"
+          label="Scopes"
+          required
+          check={(chosen) => (offered.some((scope) => chosen.includes(scope)) ? undefined : "Choose at least one.")}
+          options={offered.map((value) => ({ value, label: value, description: SCOPES[value] }))}
+        />
+      )}
+      {narrow && offered.includes("infer") && scopes.includes("infer") && (
+        <TextField
+          form={form}
+          name="endpoints"
+          label="Endpoints"
+          placeholder="All"
+          description="Names, separated by commas."
+        />
+      )}
+      <SelectField form={form} name="days" path="expires_at" label="Expires" placeholder="Never" options={LIFETIMES} />
+    </FormDialog>
+  );
+}
