@@ -15,11 +15,16 @@ export default defineConfig(
     files: ["src/*.ts"],
     rules: {
       "no-restricted-globals": ["error", "process", "Buffer"],
-      "no-restricted-imports": ["error", { patterns: [{ regex: "^(?!\\./[^/]+$|\\./generated/|openapi-fetch$)", message: "Browsers load this file." }] }],
+      "no-restricted-imports": [
+        "error",
+        { patterns: [{ regex: "^(?!\\./[^/]+$|\\./generated/|openapi-fetch$)", message: "Browsers load this file." }] },
+      ],
     },
   },
   {
     files: ["test/**/*.js"],
-    languageOptions: { globals: Object.fromEntries(Object.getOwnPropertyNames(globalThis).map((name) => [name, false])) },
+    languageOptions: {
+      globals: Object.fromEntries(Object.getOwnPropertyNames(globalThis).map((name) => [name, false])),
+    },
   },
 );

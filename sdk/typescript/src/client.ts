@@ -65,7 +65,7 @@ export class Client {
   }
 
   /**
-   * Runs a command as a job, and returns once it has succeeded, or else throws `JobError`. No shell reads the
+   * Runs a command as a job, and returns once it has succeeded, or else throws `JobFailedError`. No shell reads the
    * command. Aborting `signal` cancels the job.
    */
   run(command: readonly string[], options: RunOptions = {}): Promise<Schemas["Workload"]> {

@@ -60,21 +60,14 @@ export class ConnectionError extends Error {
 }
 
 /** A job has ended without success. */
-export class JobError extends Error {
-  override readonly name = "JobError";
+export class JobFailedError extends Error {
+  override readonly name = "JobFailedError";
   readonly job: Schemas["Workload"];
 
   constructor(job: Schemas["Workload"]) {
     super(`the job ${job.name} has not succeeded: ${job.reason ?? job.state}`);
     this.job = job;
   }
-}
-
-const fromAnser = new WeakSet<AnserError>();
-
-/** Whether Anser itself refused. A proxy's error says nothing of what became of the call. */
-export function isFromAnser(error: AnserError): boolean {
-  return fromAnser.has(error);
 }
 
 /** Reads a problem document, an inference error or OpenAI's error. */
@@ -84,15 +77,13 @@ export async function refusalIn(response: Response): Promise<AnserError> {
   const openAi = member(body, "error");
   const message = text(body, "detail") ?? text(body, "error") ?? text(openAi, "message");
   const usualCodes: Record<number, ErrorCode> = CODE_OF_STATUS;
-  const error = new AnserError(
+  return new AnserError(
     status,
     text(body, "code") ?? text(openAi, "code") ?? usualCodes[status] ?? "unknown",
     message ?? `HTTP ${status} ${statusText}`.trim(),
     text(body, "field"),
     secondsIn(headers.get("Retry-After")),
   );
-  if (message !== undefined) fromAnser.add(error);
-  return error;
 }
 
 export function member(value: unknown, name: string): unknown {

@@ -23,9 +23,7 @@ export interface NamedFile {
 
 /** Of a job's archive. */
 export type Entry = { name: string; mode: number; modified: Date } & (
-  | { kind: "file"; content: Part }
-  | { kind: "link"; target: string }
-  | { kind: "folder" }
+  { kind: "file"; content: Part } | { kind: "link"; target: string } | { kind: "folder" }
 );
 
 export function sizeOf(parts: Part[]): number {

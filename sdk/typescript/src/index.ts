@@ -1,6 +1,6 @@
 export type { Schemas } from "./api.js";
 export { Client } from "./client.js";
-export { AnserError, ConnectionError, type ErrorCode, JobError } from "./errors.js";
+export { AnserError, ConnectionError, type ErrorCode, JobFailedError } from "./errors.js";
 export type { Files } from "./files.js";
 export type { components, operations, paths } from "./generated/schema.js";
 export type {

@@ -35,7 +35,10 @@ function encodeRequest(inputs: Readonly<Record<string, InputTensor>>, outputs: r
   }));
   const header = new TextEncoder().encode(
     JSON.stringify({
-      inputs: tensors.map(({ bytes, ...tensor }) => ({ ...tensor, parameters: { binary_data_size: bytes.byteLength } })),
+      inputs: tensors.map(({ bytes, ...tensor }) => ({
+        ...tensor,
+        parameters: { binary_data_size: bytes.byteLength },
+      })),
       outputs: outputs?.map((name) => ({ name, parameters: { binary_data: true } })),
       parameters: { binary_data_output: true },
     }),

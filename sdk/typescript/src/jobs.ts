@@ -1,5 +1,5 @@
 import type { Api, Schemas } from "./api.js";
-import { JobError } from "./errors.js";
+import { JobFailedError } from "./errors.js";
 import { readLog } from "./logs.js";
 import type { RunOptions } from "./options.js";
 import { patiently, sleep } from "./retries.js";
@@ -27,7 +27,7 @@ export async function runJob(transport: Transport, command: readonly string[], o
       for await (const text of readLog(transport, "job", name, { follow: true, signal })) onLog(text);
     }
     const job = await untilEnded(api, name, signal);
-    if (job.state !== "succeeded") throw new JobError(job);
+    if (job.state !== "succeeded") throw new JobFailedError(job);
     return job;
   } catch (error) {
     // It would go on costing money, with nobody waiting for it.

@@ -1,11 +1,11 @@
 // When a call may be made again, and after how long.
 
-import { AnserError, ConnectionError, isFromAnser, member } from "./errors.js";
+import { AnserError, ConnectionError, member } from "./errors.js";
 
 const FIRST_BACKOFF_MS = 500;
 const LONGEST_BACKOFF_MS = 8_000;
 /** A caller would rather hear of a longer wait than sit through it. */
-const LONGEST_RETRY_AFTER_MS = 30_000;
+const LONGEST_RETRY_AFTER_MS = 60_000;
 /** How long the server may be away while a workload is followed. */
 const PATIENCE_MS = 5 * 60_000;
 const NEVER_CONNECTED: unknown[] = ["ECONNREFUSED", "EAI_AGAIN", "UND_ERR_CONNECT_TIMEOUT"];
@@ -20,7 +20,7 @@ export function fateOf(error: unknown): Fate {
   }
   if (!(error instanceof AnserError)) return "final";
   if (error.status === 408 || error.status === 429 || error.code === "request_in_progress") return "deferred";
-  if (isFromAnser(error)) return error.status === 503 ? "deferred" : "final";
+  // A proxy also says these when it loses the server in the middle of a call.
   return [502, 503, 504].includes(error.status) ? "unknown" : "final";
 }
 

@@ -107,7 +107,7 @@ function unpackStrings(packed: ArrayBuffer): string[] {
   const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
   const view = new DataView(packed);
   const strings = [];
-  for (let at = 0; at < packed.byteLength; ) {
+  for (let at = 0; at < packed.byteLength;) {
     const length = view.getUint32(at, true);
     strings.push(decoder.decode(new Uint8Array(packed, at + 4, length)));
     at += 4 + length;

@@ -14,8 +14,8 @@ export type Send = (request: Request) => Promise<Response>;
 
 const DEFAULT_RETRIES = 4;
 const OF_NO_TENANT = /^\/api\/v1\/(operator|auth|user|server)(\/|$)/;
-/** All of management, less the calls that spend a link or a password, which no `Idempotency-Key` covers. */
-const REPEATABLE_WRITE = /^\/api\/v1\/(?!(auth|user|hosts)(\/|$))/;
+/** A write there may spend a link or one of few attempts at a password, and a person is waiting for it. */
+const OF_A_PERSON = /^\/api\/v1\/(auth|user)(\/|$)/;
 
 export class Transport {
   readonly url: string;
@@ -59,13 +59,16 @@ export class Transport {
   async send(request: Request, attempt: Send = (request) => this.fetch(copyOf(request))): Promise<Response> {
     const { method, headers, signal } = request;
     const path = request.url.slice(this.url.length).replace(/\?.*/, "");
-    const isRepeatable = method === "GET" || method === "HEAD" || REPEATABLE_WRITE.test(path);
+    const isRead = method === "GET" || method === "HEAD";
+    // The rest is inference, which has no `Idempotency-Key` and would be billed again.
+    const isRepeatable = isRead || path.startsWith("/api/");
+    const isPersonal = !isRead && OF_A_PERSON.test(path);
     const offer = (name: string, value: string) => {
       if (!headers.has(name)) headers.set(name, value);
     };
     if (this.#apiKey) offer("Authorization", `Bearer ${this.#apiKey}`);
     if (this.#tenant && !OF_NO_TENANT.test(path)) offer("Anser-Tenant", this.#tenant);
-    if (method === "POST" && isRepeatable) offer("Idempotency-Key", randomHex());
+    if (method === "POST" && isRepeatable && !isPersonal) offer("Idempotency-Key", randomHex());
 
     let mayBeDone = false;
     for (let failures = 0; ; failures++) {
@@ -79,7 +82,7 @@ export class Transport {
         const fate = fateOf(error);
         const isSafe = fate === "deferred" || (fate === "unknown" && isRepeatable);
         const wait = backoff(failures, error);
-        if (!isSafe || wait === undefined || failures >= this.retries) throw error;
+        if (!isSafe || isPersonal || wait === undefined || failures >= this.retries) throw error;
         mayBeDone ||= fate === "unknown";
         await sleep(wait, signal);
       }

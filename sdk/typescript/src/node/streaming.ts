@@ -5,6 +5,7 @@ import { createReadStream } from "node:fs";
 
 import { type DiskFile, type Part, sizeOf } from "../files.js";
 import type { Platform } from "../platform.js";
+import { bodyOf } from "../transport.js";
 
 const CHUNK_BYTES = 256 << 10;
 
@@ -45,7 +46,10 @@ export const upload: Platform["upload"] = async (request, parts, fetch, onProgre
   // Unless it is told that there is neither a redirect nor a window, fetch keeps a copy of all that it sends.
   const init = { body, duplex: "half", redirect: "error", window: null } as const;
   try {
-    return await fetch(new Request(request, init));
+    const response = await fetch(new Request(request, init));
+    // The reply is taken whole, as ending the body below would end that too.
+    await bodyOf(response.clone(), request);
+    return response;
   } catch (error) {
     // A file that cannot be read is no fault of the connection.
     throw ownFaults[0] ?? error;
