@@ -125,6 +125,13 @@ def test_a_refused_model_leaves_no_version(client, tenant, tmp_path):
     assert [it.version for it in client.api.list_versions("m")] == [1]
 
 
+def test_an_upload_that_is_refused_on_its_way_gives_the_reason(connect, server, tmp_path):
+    with (tmp_path / "large.onnx").open("wb") as file:
+        file.truncate(64 << 20)
+    with pytest.raises(errors.QuotaExceededError):
+        connect(server.tenant(storage_bytes=1 << 20)).deploy(file.name)
+
+
 def test_a_file_that_changes_fails_its_upload(client, tenant, tmp_path):
     (file := tmp_path / "m.onnx").write_bytes(bytes(100))
     with pytest.raises(ValueError, match="has changed"):

@@ -1,4 +1,4 @@
-"""Finds the files of weights that an ONNX model names, without ONNX's library and without reading weights."""
+"""Finds the files of weights that an ONNX model names, without ONNX's library."""
 
 import mmap
 from collections.abc import Iterator
@@ -14,6 +14,8 @@ MESSAGES = {
     "sparse": {1: "tensor", 2: "tensor"},
     "tensor": {13: "entry"},
 }
+# The field 1, of 8 bytes: the key of an entry that names a file.
+LOCATION_ENTRY = b"\x0a\x08location"
 VARINT, LENGTH_DELIMITED = 0, 2
 FIXED_SIZES = {1: 8, 5: 4}
 
@@ -22,6 +24,9 @@ def external_files(model: Path) -> list[str]:
     with model.open("rb") as file:
         try:
             with mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
+                # A forest of trees has millions of fields, which would take long to walk for nothing.
+                if data.find(LOCATION_ENTRY) < 0:
+                    return []
                 return sorted(set(_locations(data, "model", slice(0, len(data)))))
         except (ValueError, LookupError, RecursionError):
             # The server has the last word on what a model is, and gives the better reason.
