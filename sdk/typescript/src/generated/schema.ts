@@ -160,6 +160,142 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/auth/forgot-password": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Have a link for a new password mailed, if the address has an account. */
+        post: operations["forget_password"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/auth/invitation": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** See what an invitation is to, without accepting it. */
+        post: operations["open_invitation"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/auth/link": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Exchange the link that `anser demo` prints for a cookie. */
+        post: operations["sign_in_by_link"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/auth/reset-password": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Choose a new password, end every sign-in, and get a new cookie. */
+        post: operations["reset_password"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/auth/sign-in": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Exchange a password for a cookie. */
+        post: operations["sign_in"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/auth/sign-up": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Make an account, and get its cookie. */
+        post: operations["sign_up"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/auth/sso": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Get the address at which this browser signs in with the provider. */
+        post: operations["begin_single_sign_on"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/auth/sso/callback": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Where the provider sends a browser back to. */
+        get: operations["finish_single_sign_on"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/balance": {
         parameters: {
             query?: never;
@@ -431,6 +567,41 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/invitations": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the invitations that are open, newest first. */
+        get: operations["list_invitations"];
+        put?: never;
+        /** Invite someone, to a role that can do no more than the caller. */
+        post: operations["invite_member"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/invitations/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Withdraw an invitation. */
+        delete: operations["revoke_invitation"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/invoices": {
         parameters: {
             query?: never;
@@ -639,6 +810,41 @@ export interface paths {
         options?: never;
         head?: never;
         patch?: never;
+        trace?: never;
+    };
+    "/api/v1/members": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the tenant's users. */
+        get: operations["list_members"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/members/{email}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Remove a user from the tenant. The keys that it has made stay. */
+        delete: operations["remove_member"];
+        options?: never;
+        head?: never;
+        /** Change a user's role. */
+        patch: operations["update_member"];
         trace?: never;
     };
     "/api/v1/models": {
@@ -906,6 +1112,41 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/operator/invitations": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List every invitation that is open, newest first. */
+        get: operations["list_all_invitations"];
+        put?: never;
+        /** Invite someone to be an operator. */
+        post: operations["invite_operator"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/operator/invitations/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Withdraw any invitation. */
+        delete: operations["revoke_any_invitation"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/operator/invoices": {
         parameters: {
             query?: never;
@@ -1003,6 +1244,23 @@ export interface paths {
         put?: never;
         /** Issue a new operator key, and end the others. */
         post: operations["rotate_operator_key"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/operator/machines": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List every machine that workloads run on, and who holds its GPUs. */
+        get: operations["list_machines"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -1133,6 +1391,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/operator/tenants/{name}/invitations": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Invite someone to a tenant, such as its first owner. */
+        post: operations["invite_tenant_member"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/operator/tenants/{name}/keys": {
         parameters: {
             query?: never;
@@ -1159,6 +1434,23 @@ export interface paths {
         };
         /** List a tenant's ledger, newest first. */
         get: operations["list_tenant_transfers"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/operator/tenants/{name}/members": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List a tenant's users. */
+        get: operations["list_tenant_members"];
         put?: never;
         post?: never;
         delete?: never;
@@ -1236,6 +1528,74 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/operator/users": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the users. */
+        get: operations["list_users"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/operator/users/{email}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Delete a user. Its tenants stay, with their keys. */
+        delete: operations["delete_user"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/operator/users/{email}/operator": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Make an operator an ordinary user. */
+        delete: operations["dismiss_operator"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/operator/users/{email}/password-reset": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Make a link with which a user chooses a new password. */
+        post: operations["issue_password_reset"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/operator/workloads": {
         parameters: {
             query?: never;
@@ -1304,6 +1664,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/prices": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show the tenant's own plan, so that whoever can start something can see its price. */
+        get: operations["get_prices"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/resources": {
         parameters: {
             query?: never;
@@ -1351,6 +1728,23 @@ export interface paths {
         post?: never;
         /** Delete a secret. */
         delete: operations["delete_secret"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/server": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** How one gets into this server, and pays it. */
+        get: operations["get_server_info"];
+        put?: never;
+        post?: never;
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -1422,6 +1816,127 @@ export interface paths {
         put?: never;
         post?: never;
         delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/user": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show the user, and its tenants. */
+        get: operations["get_user"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        /** Change the user's name. */
+        patch: operations["update_user"];
+        trace?: never;
+    };
+    "/api/v1/user/invitations": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Accept an invitation to the user's address. */
+        post: operations["accept_invitation"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/user/password": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        /** Change the password, and end the other sign-ins. */
+        put: operations["change_password"];
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/user/sign-ins": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List where the user is signed in, newest first. */
+        get: operations["list_sign_ins"];
+        put?: never;
+        /** From a browser, let `anser login` in as this user. */
+        post: operations["approve_sign_in"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/user/sign-ins/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** End a sign-in, and the tokens made from it. The id `current` signs out. */
+        delete: operations["revoke_sign_in"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/user/tenants": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Under open sign-up, create a prepaid tenant and own it. */
+        post: operations["create_own_tenant"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/user/tenants/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        post?: never;
+        /** Leave a tenant. */
+        delete: operations["leave_tenant"];
         options?: never;
         head?: never;
         patch?: never;
@@ -2371,6 +2886,12 @@ export interface components {
             /** @description For `anser-host join`. It works once, within a day. */
             token: string;
         };
+        CreatedInvitation: components["schemas"]["Invitation"] & {
+            /** @description If not, hand the link over yourself. */
+            mailed: boolean;
+            /** @description Shown this once. */
+            url: string;
+        };
         CreatedKey: components["schemas"]["Key"] & {
             /** @description Shown this once. The server keeps only a hash. */
             api_key: string;
@@ -2382,6 +2903,10 @@ export interface components {
         CreatedTenant: components["schemas"]["Tenant"] & {
             /** @description The tenant's first key, named `owner`. Shown this once. */
             api_key: string;
+        };
+        Credentials: {
+            email: string;
+            password: string;
         };
         /** @description One alert on its way to one place. */
         Delivery: {
@@ -2630,6 +3155,19 @@ export interface components {
         FileContents: string;
         /** @enum {string} */
         Firmware: "uefi" | "bios";
+        ForgottenPassword: {
+            email: string;
+        };
+        GpuHolder: {
+            kind?: components["schemas"]["WorkloadKind"] | null;
+            name?: string | null;
+            /**
+             * Format: double
+             * @description Of this GPU, up to 1.
+             */
+            share: number;
+            tenant: string;
+        };
         /** @enum {string} */
         GpuState: "not_offered" | "offered" | "refused" | "quarantined";
         /** @description A hypervisor. */
@@ -2687,6 +3225,11 @@ export interface components {
             /** @enum {string} */
             kind: "operator";
         } | {
+            email: string;
+            /** @enum {string} */
+            kind: "user";
+        } | {
+            /** @description The key's name, or the user's email address. */
             key: string;
             /** @enum {string} */
             kind: "tenant";
@@ -2714,6 +3257,19 @@ export interface components {
         };
         InferenceError: {
             error: string;
+        };
+        Invitation: {
+            /** Format: date-time */
+            created_at: string;
+            email: string;
+            /** Format: date-time */
+            expires_at: string;
+            id: string;
+            /** @description As the audit log has it. */
+            invited_by: string;
+            role?: components["schemas"]["Role"] | null;
+            /** @description These two are null in an invitation to be an operator. */
+            tenant?: string | null;
         };
         /** @description An invoice, or a credit note, whose amounts are negative. Only `unpaid` ever changes. */
         Invoice: {
@@ -2869,6 +3425,16 @@ export interface components {
             storage_bytes?: number | null;
             /** Format: int32 */
             workloads?: number | null;
+        };
+        /** @description It works once. */
+        Link: {
+            /** Format: date-time */
+            expires_at: string;
+            url: string;
+        };
+        /** @description What follows the `#` in a link. */
+        LinkToken: {
+            token: string;
         };
         /** @description One page of a list. */
         List_AuditEvent: {
@@ -3055,6 +3621,24 @@ export interface components {
             next?: string | null;
         };
         /** @description One page of a list. */
+        List_Invitation: {
+            items: {
+                /** Format: date-time */
+                created_at: string;
+                email: string;
+                /** Format: date-time */
+                expires_at: string;
+                id: string;
+                /** @description As the audit log has it. */
+                invited_by: string;
+                role?: components["schemas"]["Role"] | null;
+                /** @description These two are null in an invitation to be an operator. */
+                tenant?: string | null;
+            }[];
+            /** @description The `cursor` of the following page, or null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
         List_Invoice: {
             items: {
                 address: string;
@@ -3109,6 +3693,41 @@ export interface components {
                 key: string;
                 /** @description Its share of this month's charges for usage. */
                 spent: string;
+            }[];
+            /** @description The `cursor` of the following page, or null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        List_Machine: {
+            items: {
+                /** Format: double */
+                cpu: number;
+                gpus: components["schemas"]["MachineGpu"][];
+                isolation: components["schemas"]["Isolation"];
+                /** Format: int64 */
+                memory_bytes: number;
+                name: string;
+                /** @description Whether anything new can start on it. */
+                open: boolean;
+                /**
+                 * Format: double
+                 * @description These two leave out endpoints in containers, for which only GPUs are set aside.
+                 */
+                used_cpu: number;
+                /** Format: int64 */
+                used_memory_bytes: number;
+            }[];
+            /** @description The `cursor` of the following page, or null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        List_Member: {
+            items: {
+                email: string;
+                /** Format: date-time */
+                joined_at: string;
+                name: string;
+                role: components["schemas"]["Role"];
             }[];
             /** @description The `cursor` of the following page, or null on the last. */
             next?: string | null;
@@ -3251,6 +3870,25 @@ export interface components {
             next?: string | null;
         };
         /** @description One page of a list. */
+        List_SignIn: {
+            items: {
+                /** @description The IP address that it was made from. */
+                address: string;
+                /** Format: date-time */
+                created_at: string;
+                /** @description Whether this call was made with it. */
+                current: boolean;
+                /** @description The browser's `User-Agent`, or what the command line called its machine. */
+                device: string;
+                /** Format: date-time */
+                expires_at: string;
+                id: string;
+                kind: components["schemas"]["SignInKind"];
+            }[];
+            /** @description The `cursor` of the following page, or null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
         List_Snapshot: {
             items: {
                 /** Format: date-time */
@@ -3309,6 +3947,22 @@ export interface components {
                 note: string;
                 /** Format: date-time */
                 time: string;
+            }[];
+            /** @description The `cursor` of the following page, or null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        List_User: {
+            items: {
+                /** Format: date-time */
+                created_at: string;
+                email: string;
+                has_password: boolean;
+                /** @description It may be empty. */
+                name: string;
+                operator: boolean;
+                single_sign_on: boolean;
+                tenants: components["schemas"]["UserTenant"][];
             }[];
             /** @description The `cursor` of the following page, or null on the last. */
             next?: string | null;
@@ -3418,6 +4072,30 @@ export interface components {
              */
             usage?: components["schemas"]["Consumption"][];
         };
+        /** @description A sandbox's machine, a node or a host, with what is held of it. */
+        Machine: {
+            /** Format: double */
+            cpu: number;
+            gpus: components["schemas"]["MachineGpu"][];
+            isolation: components["schemas"]["Isolation"];
+            /** Format: int64 */
+            memory_bytes: number;
+            name: string;
+            /** @description Whether anything new can start on it. */
+            open: boolean;
+            /**
+             * Format: double
+             * @description These two leave out endpoints in containers, for which only GPUs are set aside.
+             */
+            used_cpu: number;
+            /** Format: int64 */
+            used_memory_bytes: number;
+        };
+        MachineGpu: {
+            gpu_type: string;
+            holders: components["schemas"]["GpuHolder"][];
+            id: string;
+        };
         /** @description The engine's speed alone, for one replica. */
         Measurement: {
             /** Format: int32 */
@@ -3434,6 +4112,17 @@ export interface components {
              * @description In batches of that size.
              */
             rows_per_second: number;
+        };
+        /** @description A user in a tenant. */
+        Member: {
+            email: string;
+            /** Format: date-time */
+            joined_at: string;
+            name: string;
+            role: components["schemas"]["Role"];
+        };
+        MemberUpdate: {
+            role: components["schemas"]["Role"];
         };
         /** @description What one version did in one interval. The newest is still filling. */
         MetricPoint: {
@@ -3575,6 +4264,11 @@ export interface components {
         NewHost: {
             name: string;
         };
+        NewInvitation: {
+            email: string;
+            /** @description The default is `developer`. */
+            role?: components["schemas"]["Role"];
+        };
         NewJob: {
             /**
              * @description The SHA-256 of an uploaded archive, which is unpacked into the working folder.
@@ -3642,11 +4336,14 @@ export interface components {
             name: string;
             /** @description The default is `developer`. */
             role?: components["schemas"]["Role"];
-            /** @description Narrows the role: `infer`, `infer:ENDPOINT`, `read`, `deploy`, `billing`, `keys` or `audit`. */
+            /** @description Narrows the role: `infer`, `infer:ENDPOINT`, `read`, `deploy`, `run`, `billing`, `keys`, `members` or `audit`. */
             scopes?: string[] | null;
         };
         NewKeyCap: {
             cap: string;
+        };
+        NewOperator: {
+            email: string;
         };
         NewPayment: {
             amount: string;
@@ -3866,6 +4563,10 @@ export interface components {
                 type: string;
             };
         };
+        OpenedInvitation: components["schemas"]["Invitation"] & {
+            /** @description Whether to sign in and accept it, rather than sign up with it. */
+            has_account: boolean;
+        };
         OperatorKey: {
             /** Format: date-time */
             created_at: string;
@@ -3873,6 +4574,17 @@ export interface components {
             expires_at?: string | null;
             /** @description The key's first characters. */
             hint: string;
+        };
+        OwnTenant: {
+            name: string;
+        };
+        PasswordChange: {
+            current_password: string;
+            password: string;
+        };
+        PasswordReset: {
+            password: string;
+            token: string;
         };
         /** @enum {string} */
         Payment: "prepaid" | "postpaid";
@@ -3932,6 +4644,8 @@ export interface components {
             code: string;
             /** @description What went wrong, for people. */
             detail: string;
+            /** @description The field of the body that is at fault, such as `setup.cpu`, where that is known. */
+            field?: string | null;
             /** Format: int32 */
             status: number;
             /** @description The name of the HTTP status. */
@@ -4005,6 +4719,18 @@ export interface components {
             /** Format: date-time */
             updated_at: string;
         };
+        /** @description What a page must know before anyone has signed in. */
+        ServerInfo: {
+            currency: string;
+            sends_mail: boolean;
+            sign_up: components["schemas"]["SignUpPolicy"];
+            /** @description What people call the provider of single sign-on, if there is one. */
+            single_sign_on?: string | null;
+            takes_cards: boolean;
+            /** @description The address at which people and their programs reach it. */
+            url: string;
+            version: string;
+        };
         /** @description What a job or a workspace runs on, and with. */
         Setup: {
             /**
@@ -4068,9 +4794,46 @@ export interface components {
             /** @default [] */
             volumes?: components["schemas"]["Mount"][];
         };
+        SignIn: {
+            /** @description The IP address that it was made from. */
+            address: string;
+            /** Format: date-time */
+            created_at: string;
+            /** @description Whether this call was made with it. */
+            current: boolean;
+            /** @description The browser's `User-Agent`, or what the command line called its machine. */
+            device: string;
+            /** Format: date-time */
+            expires_at: string;
+            id: string;
+            kind: components["schemas"]["SignInKind"];
+        };
+        /** @description The command line makes up a secret, and shows the browser only its hash. */
+        SignInApproval: {
+            device: string;
+            /** @description In hexadecimal. */
+            sha256: string;
+        };
+        /** @enum {string} */
+        SignInKind: "browser" | "command_line";
+        SignUp: {
+            email: string;
+            /** @description The token of an invitation to this address, which is then accepted. */
+            invitation?: string | null;
+            /** @description What to call the person. */
+            name?: string | null;
+            /** @description From 12 to 256 characters. */
+            password: string;
+        };
+        /** @enum {string} */
+        SignUpPolicy: "closed" | "invitation" | "open";
         Signature: {
             inputs: components["schemas"]["TensorSpec"][];
             outputs: components["schemas"]["TensorSpec"][];
+        };
+        SingleSignOn: {
+            /** @description The token of an invitation to accept on the way. */
+            invitation?: string | null;
         };
         Snapshot: {
             /** Format: date-time */
@@ -4252,6 +5015,25 @@ export interface components {
             meter: string;
             preemptible?: boolean;
             quantity: string;
+        };
+        User: {
+            /** Format: date-time */
+            created_at: string;
+            email: string;
+            has_password: boolean;
+            /** @description It may be empty. */
+            name: string;
+            operator: boolean;
+            single_sign_on: boolean;
+            tenants: components["schemas"]["UserTenant"][];
+        };
+        /** @description A tenant that a user can name in the header `Anser-Tenant`. */
+        UserTenant: {
+            name: string;
+            role: components["schemas"]["Role"];
+        };
+        UserUpdate: {
+            name?: string | null;
         };
         /** @description The result of working a tenant's books out again. */
         Verdict: {
@@ -4700,6 +5482,258 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["List_AuditEvent"];
                 };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    forget_password: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ForgottenPassword"];
+            };
+        };
+        responses: {
+            202: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    open_invitation: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["LinkToken"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OpenedInvitation"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    sign_in_by_link: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["LinkToken"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["User"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    reset_password: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PasswordReset"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["User"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    sign_in: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Credentials"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["User"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    sign_up: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SignUp"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["User"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    begin_single_sign_on: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SingleSignOn"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Link"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    finish_single_sign_on: {
+        parameters: {
+            query?: {
+                code?: string;
+                state?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description To the portal */
+            303: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description An error */
             default: {
@@ -5384,6 +6418,102 @@ export interface operations {
             };
         };
     };
+    list_invitations: {
+        parameters: {
+            query?: {
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description From 1 to 1000. The default is 100. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["List_Invitation"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    invite_member: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewInvitation"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CreatedInvitation"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    revoke_invitation: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_invoices: {
         parameters: {
             query?: {
@@ -5852,6 +6982,101 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["List_Transfer"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_members: {
+        parameters: {
+            query?: {
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description From 1 to 1000. The default is 100. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["List_Member"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    remove_member: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                email: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    update_member: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                email: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["MemberUpdate"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Member"];
                 };
             };
             /** @description An error */
@@ -6588,6 +7813,102 @@ export interface operations {
             };
         };
     };
+    list_all_invitations: {
+        parameters: {
+            query?: {
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description From 1 to 1000. The default is 100. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["List_Invitation"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    invite_operator: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewOperator"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CreatedInvitation"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    revoke_any_invitation: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_all_invoices: {
         parameters: {
             query?: {
@@ -6809,6 +8130,39 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["CreatedOperatorKey"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_machines: {
+        parameters: {
+            query?: {
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description From 1 to 1000. The default is 100. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["List_Machine"];
                 };
             };
             /** @description An error */
@@ -7218,6 +8572,43 @@ export interface operations {
             };
         };
     };
+    invite_tenant_member: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewInvitation"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["CreatedInvitation"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     create_tenant_key: {
         parameters: {
             query?: never;
@@ -7277,6 +8668,41 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["List_Transfer"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_tenant_members: {
+        parameters: {
+            query?: {
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description From 1 to 1000. The default is 100. */
+                limit?: number;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["List_Member"];
                 };
             };
             /** @description An error */
@@ -7471,6 +8897,128 @@ export interface operations {
             };
         };
     };
+    list_users: {
+        parameters: {
+            query?: {
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description From 1 to 1000. The default is 100. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["List_User"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_user: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                email: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    dismiss_operator: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                email: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    issue_password_reset: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                email: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Link"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_active_workloads: {
         parameters: {
             query?: {
@@ -7603,6 +9151,34 @@ export interface operations {
             };
         };
     };
+    get_prices: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Plan"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_resources: {
         parameters: {
             query?: never;
@@ -7714,6 +9290,34 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_server_info: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ServerInfo"];
+                };
             };
             /** @description An error */
             default: {
@@ -7852,6 +9456,290 @@ export interface operations {
                 content: {
                     "text/csv": string;
                 };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_user: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["User"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    update_user: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["UserUpdate"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["User"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    accept_invitation: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["LinkToken"];
+            };
+        };
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["User"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    change_password: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["PasswordChange"];
+            };
+        };
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_sign_ins: {
+        parameters: {
+            query?: {
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description From 1 to 1000. The default is 100. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["List_SignIn"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    approve_sign_in: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SignInApproval"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SignIn"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    revoke_sign_in: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_own_tenant: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["OwnTenant"];
+            };
+        };
+        responses: {
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["User"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    leave_tenant: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description An error */
             default: {
