@@ -17,6 +17,8 @@ from support.stripe import FakeStripe
 from support.tensors import DTYPES
 from support.waiting import PATIENCE
 
+pytest_plugins = ["support.browser"]
+
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():

@@ -56,7 +56,7 @@ impl Code {
     }
 
     pub fn because(self, message: impl Into<String>) -> Error {
-        Error { code: self, message: message.into(), retry_after: None }
+        Error { code: self, message: message.into(), retry_after: None, field: None }
     }
 }
 
@@ -67,6 +67,8 @@ pub struct Error {
     pub code: Code,
     pub message: String,
     pub retry_after: Option<Duration>,
+    /// The part of the request that is at fault, where a form can show it.
+    pub field: Option<Box<str>>,
 }
 
 impl Error {
@@ -90,6 +92,10 @@ impl Error {
 
     pub fn retry_after(self, wait: Duration) -> Self {
         Self { retry_after: Some(wait), ..self }
+    }
+
+    pub fn at(self, field: &str) -> Self {
+        Self { field: Some(field.into()), ..self }
     }
 }
 

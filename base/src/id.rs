@@ -46,7 +46,9 @@ ids! {
     HostId,
     /// One file of the usage journal.
     JournalId,
+    InvitationId,
     InvoiceId,
+    /// An API key, or a user's membership of a tenant, which is metered as a key is.
     KeyId,
     ModelId,
     /// One piece of work in the outbox.
@@ -54,10 +56,12 @@ ids! {
     PaymentId,
     /// One attempt at a workload, or one model worker: what a driver starts.
     RunId,
+    SignInId,
     /// What usage is for: an endpoint or a workload.
     SourceId,
     TenantId,
     TransferId,
+    UserId,
     VersionId,
     VolumeId,
     /// A job, a workspace, a VM, or an environment along with its build.

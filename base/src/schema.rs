@@ -3,7 +3,7 @@
 use sea_orm_migration::prelude::*;
 
 pub use sea_orm_migration::schema::{
-    big_integer, blob, boolean, integer, integer_null, json, json_null, text, text_null,
+    big_integer, blob, blob_null, boolean, integer, integer_null, json, json_null, text, text_null,
     timestamp_with_time_zone as time, timestamp_with_time_zone_null as time_null, uuid, uuid_null,
 };
 

@@ -77,10 +77,15 @@ impl Sealer {
         Ok(secret)
     }
 
-    pub fn open(&self, mut sealed: Vec<u8>, context: &[u8]) -> Result<Vec<u8>> {
+    pub fn open(&self, sealed: Vec<u8>, context: &[u8]) -> Result<Vec<u8>> {
         let unreadable = || Error::internal("a stored secret cannot be decrypted; has the master key changed?");
-        let (sealed, nonce) = sealed.split_last_chunk_mut::<NONCE_LEN>().ok_or_else(unreadable)?;
+        self.try_open(sealed, context).ok_or_else(unreadable)
+    }
+
+    /// For what comes back from a caller, who may have made it up.
+    pub fn try_open(&self, mut sealed: Vec<u8>, context: &[u8]) -> Option<Vec<u8>> {
+        let (sealed, nonce) = sealed.split_last_chunk_mut::<NONCE_LEN>()?;
         let secret = self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(context), sealed);
-        Ok(secret.map_err(|_| unreadable())?.to_vec())
+        Some(secret.ok()?.to_vec())
     }
 }

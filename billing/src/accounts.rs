@@ -3,7 +3,7 @@
 use std::{fmt, str::FromStr};
 
 use anser_base::{Code, Error, Money, Month, Name, Page, PageRequest, Result, TenantId, Transaction};
-use anser_tenants::{Limits, Member, Operator, Secret, Tenant, TenantUpdate};
+use anser_tenants::{Limits, Member, Operator, Secret, SignedIn, Tenant, TenantUpdate};
 use sea_orm::{ActiveModelTrait, FromJsonQueryResult, IntoActiveModel};
 use serde::{Deserialize, Serialize};
 
@@ -151,21 +151,33 @@ impl Billing {
         limits: impl FnOnce(Limits) -> Result<Limits>,
     ) -> Result<(Customer, Secret)> {
         let (_in_step, change) = (self.unsettled.lock().await, self.tenants.change().await?);
-        let (transaction, now) = (&change.transaction, self.clock.now());
+        let transaction = &change.transaction;
         let plan = chosen_plan(transaction, update.plan.as_ref().unwrap_or(&Name::fixed(plans::STANDARD_PLAN))).await?;
         let (tenant, secret) = change.create_tenant(by, name, limits(plan.limits)?).await?;
-        account::Model::new(tenant.id, plan.name.clone(), Month::of(now))
-            .into_active_model()
-            .insert(transaction)
-            .await?;
-        term::Model::new(tenant.id, 0, now.timestamp(), &plan).into_active_model().insert(transaction).await?;
-
-        let mut book = self.load_book(transaction, tenant.id, Access::Change).await?;
+        let mut book = self.open_book(transaction, tenant.id, &plan).await?;
         self.update_account(by, transaction, &tenant, &mut book, &update).await?;
         // Before the key works, as that is the moment from which requests need it.
         self.update_wallet(&book, &[]);
         change.commit().await?;
         Ok((Customer { tenant, account: (&book).into() }, secret))
+    }
+
+    /// Creates a tenant for a user whom the operator has never met.
+    pub async fn create_own_customer(&self, by: &SignedIn, name: Name, plan: &Name) -> Result<()> {
+        let (_in_step, change) = (self.unsettled.lock().await, self.tenants.change().await?);
+        let plan = plans::for_strangers(&change.transaction, plan).await?;
+        let tenant = change.create_own_tenant(by, name, plan.limits).await?;
+        let mut book = self.open_book(&change.transaction, tenant.id, &plan).await?;
+        self.save_books(&change.transaction, std::slice::from_mut(&mut book)).await?;
+        self.update_wallet(&book, &[]);
+        change.commit().await
+    }
+
+    async fn open_book(&self, transaction: &Transaction, tenant: TenantId, plan: &plan::Model) -> Result<Book> {
+        let now = self.clock.now();
+        account::Model::new(tenant, plan.name.clone(), Month::of(now)).into_active_model().insert(transaction).await?;
+        term::Model::new(tenant, 0, now.timestamp(), plan).into_active_model().insert(transaction).await?;
+        self.load_book(transaction, tenant, Access::Change).await
     }
 
     /// A new plan prices the requests admitted from now on.

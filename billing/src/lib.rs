@@ -50,7 +50,7 @@ pub use metering::{Holding, Labels, SETTLE_INTERVAL, Stint, Stored};
 pub use notices::{Courier, Delivery};
 pub use outbox::{Lane, OUTBOX_INTERVAL};
 pub use payments::{AutoTopUp, Card, Checkout, PaymentRecord, PaymentState, Purpose, processor};
-pub use plans::{NewPlan, Plan, STANDARD_PLAN};
+pub use plans::{NewPlan, PREPAID_PLAN, Plan, STANDARD_PLAN};
 pub use pricing::{Item, Line, Meter, Payment, Price, Product, Qps, Quantity, Tariff, Tier, Tiering};
 pub use reports::{Estimate, Group, Load, Revenue, Spell, Usage, UsageLine, Verdict};
 pub use upkeep::REVIEW_INTERVAL;

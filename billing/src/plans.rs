@@ -7,7 +7,7 @@ use sea_orm::{
 };
 
 use crate::{
-    Billing, Meter, Price, Tariff,
+    Billing, Meter, Payment, Price, Tariff,
     book::{Access, upsert},
     entity::{
         account, currency,
@@ -17,6 +17,8 @@ use crate::{
 
 /// The built-in plan: postpaid, with example prices.
 pub const STANDARD_PLAN: &str = "standard";
+/// The same, paid for in advance. It is made when sign-up is first opened with it.
+pub const PREPAID_PLAN: &str = "prepaid";
 /// In trillionths.
 const STANDARD_PRICES: [(Meter, i128); 5] = [
     (Meter::Requests, 10_000_000),
@@ -63,13 +65,18 @@ impl Billing {
             }
             None => currency::Model { code: code.into() }.into_active_model().insert(&transaction).await?,
         };
-        let prices = STANDARD_PRICES.map(|(meter, price)| Price::flat(meter, Money::from_trillionths(price))).into();
-        let standard = NewPlan {
-            tariff: Tariff { prices, preemptible_discount_percent: 60, ..Tariff::default() },
-            ..NewPlan::default()
-        };
-        self.insert_plan(&transaction, Name::fixed(STANDARD_PLAN), 1, standard).await?;
+        self.insert_plan(&transaction, Name::fixed(STANDARD_PLAN), 1, example(Payment::Postpaid)).await?;
         Ok(transaction.commit().await?)
+    }
+
+    /// Checks that anyone who signs up can be put on this plan.
+    pub async fn prepare_for_strangers(&self, name: &Name) -> Result<()> {
+        let change = self.tenants.change().await?;
+        if name.as_str() == PREPAID_PLAN && find(&change.transaction, name).await?.is_none() {
+            self.insert_plan(&change.transaction, name.clone(), 1, example(Payment::Prepaid)).await?;
+        }
+        for_strangers(&change.transaction, name).await?;
+        change.commit().await
     }
 
     pub async fn create_plan(&self, by: &Operator, name: Name, plan: NewPlan) -> Result<Plan> {
@@ -128,6 +135,11 @@ impl Billing {
         find(self.database.read(), name).await?.map(Into::into).ok_or_else(|| Error::not_found("plan", name))
     }
 
+    pub async fn plan_of(&self, tenant: TenantId) -> Result<Plan> {
+        let name = self.view_book(tenant).await?.plan.clone();
+        find(self.database.read(), &name).await?.map(Into::into).ok_or_else(|| Error::not_found("plan", name))
+    }
+
     /// Newest first.
     pub async fn plan_versions(&self, by: &Operator, name: &Name, page: &PageRequest) -> Result<Page<Plan>> {
         let rows = plan::Entity::everywhere().filter(Column::Name.eq(self.plan(by, name).await?.name));
@@ -143,6 +155,20 @@ impl Billing {
         }
         Ok(page.fetch::<Name, _>(self.database.read(), rows, Column::Name, Order::Asc).await?.map(Into::into))
     }
+}
+
+fn example(payment: Payment) -> NewPlan {
+    let prices = STANDARD_PRICES.map(|(meter, price)| Price::flat(meter, Money::from_trillionths(price))).into();
+    NewPlan {
+        tariff: Tariff { payment, prices, preemptible_discount_percent: 60, ..Tariff::default() },
+        ..NewPlan::default()
+    }
+}
+
+/// Nobody could collect a stranger's debt.
+pub(crate) async fn for_strangers(database: &impl ConnectionTrait, name: &Name) -> Result<plan::Model> {
+    let plan = find(database, name).await?.filter(|plan| plan.tariff.payment == Payment::Prepaid);
+    plan.ok_or_else(|| Code::Unavailable.because(format!("open sign-up needs a prepaid plan, and '{name}' is none")))
 }
 
 fn current() -> Select<plan::Entity> {

@@ -19,6 +19,8 @@ const MODEL: &[u8] = include_bytes!("../demo/digits.onnx");
 /// Each line is a label and 64 pixels.
 const IMAGES: &str = include_str!("../demo/held_out.csv");
 const TENANT: &str = "demo";
+/// No mail can reach it, so nobody can ask for a new password.
+const USER: &str = "demo@anser.invalid";
 const ENDPOINT: &str = "digits";
 const PRICE: &str = "0.0001";
 const CREDIT: &str = "10.00";
@@ -102,7 +104,17 @@ async fn tour(server: &Server, model: LocalFile) -> Result<()> {
     say!("  curl {url}/v2/models/{ENDPOINT}/infer -H 'Authorization: Bearer {key}' -d '{}'", image.request);
     say!("\nOr use the command line, as in `anser endpoints` and `anser usage`, after:\n");
     say!("  export ANSER_URL={url} ANSER_API_KEY={key}");
+    if server.app.portal.is_present() {
+        say!("\nOr open the portal, as the tenant's owner and as the operator. The link works once:\n");
+        say!("  {}", entry_link(&server.app).await?);
+    }
     Ok(())
+}
+
+async fn entry_link(app: &App) -> Result<String> {
+    let operator = Operator::local();
+    let tenant = app.tenants.tenant(&operator, &Name::fixed(TENANT)).await?.id;
+    Ok(app.link("enter", &app.tenants.issue_entry(&operator, USER.parse()?, tenant).await?.token))
 }
 
 /// Creates the plan and the tenant unless an earlier demo in this folder did, and returns a new key.

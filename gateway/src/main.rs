@@ -1,5 +1,6 @@
 //! The `anser` program: the server, its workers and the command-line client.
 
+mod accounts;
 mod allocator;
 mod cli;
 mod demo;

@@ -15,6 +15,7 @@ mod entity;
 mod environments;
 mod logs;
 mod migration;
+mod occupancy;
 mod pace;
 pub mod placement;
 mod reconciler;
@@ -46,6 +47,7 @@ pub use driver::{
     Standing, Worker, Workers, keeper_error,
 };
 pub use environments::{Environment, NewEnvironment, Readiness};
+pub use occupancy::{Occupancy, Occupant};
 pub use pace::Pace;
 use parking_lot::Mutex;
 pub use reconciler::life::{Cause, State};

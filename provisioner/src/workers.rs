@@ -17,8 +17,12 @@ pub(crate) struct Holders {
 }
 
 impl Holders {
-    /// Workers that share a claim and a GPU count once, at the largest of their shares.
     pub fn all(&self, except: Option<(ClaimId, &Placement)>) -> Vec<Holder> {
+        self.runs.iter().chain(self.of_workers(except)).cloned().collect()
+    }
+
+    /// Those that share a claim and a GPU count once, at the largest of their shares.
+    pub fn of_workers(&self, except: Option<(ClaimId, &Placement)>) -> impl Iterator<Item = &Holder> {
         let mut claims = HashMap::<_, &Holder>::new();
         for (claim, holder) in
             self.workers.values().filter(|(claim, holder)| except != Some((*claim, &holder.placement)))
@@ -26,7 +30,7 @@ impl Holders {
             let largest = claims.entry((claim, &holder.placement.machine, &holder.placement.gpus)).or_insert(holder);
             *largest = std::cmp::max_by_key(*largest, holder, |it| it.resources.gpu_millis);
         }
-        self.runs.iter().chain(claims.into_values()).cloned().collect()
+        claims.into_values()
     }
 }
 

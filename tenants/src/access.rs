@@ -22,6 +22,8 @@ pub enum Permission {
     Billing,
     /// List, create and revoke keys.
     Keys,
+    /// Invite and remove users, and set their roles.
+    Members,
     /// Read the audit log.
     Audit,
 }
@@ -64,7 +66,7 @@ impl FromStr for Scope {
             (Ok(permission), None) => Ok(Self { permission, endpoint: None }),
             (Ok(permission @ Permission::Infer), Some(name)) => Ok(Self { permission, endpoint: Some(name.parse()?) }),
             _ => Err(Code::InvalidRequest.because(format!(
-                "'{text:.140}' is not a scope: use infer, infer:ENDPOINT, read, deploy, run, billing, keys or audit"
+                "'{text:.140}' is not a scope: use infer, infer:ENDPOINT, read, deploy, run, billing, keys, members or audit"
             ))),
         }
     }

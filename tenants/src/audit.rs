@@ -3,7 +3,7 @@
 use anser_base::{AuditEventId, Name, Page, PageRequest, Result, Scoped, TenantId, Time, Transaction, Unscoped};
 use sea_orm::{EntityTrait, IntoActiveModel, Order, Select};
 
-use crate::{Caller, Member, Operator, Tenants, entity::audit_event};
+use crate::{Caller, Member, Operator, SignedIn, Tenants, entity::audit_event};
 
 #[derive(Debug)]
 pub struct Event {
@@ -39,6 +39,24 @@ impl Operator {
     }
 }
 
+impl SignedIn {
+    pub fn actor(&self, tenant: Option<TenantId>) -> Actor {
+        Actor { caller: Caller::User(self.clone()), tenant, may_be_suspended: true }
+    }
+}
+
+impl Actor {
+    pub(crate) fn label(&self) -> String {
+        match &self.caller {
+            Caller::Operator(operator) => operator.label.clone(),
+            Caller::User(user) => format!("user:{}", user.email()),
+            Caller::Member(member @ Member { token: Some(_), .. }) => format!("token:{}", member.name()),
+            Caller::Member(member @ Member { user: Some(_), .. }) => format!("user:{}", member.name()),
+            Caller::Member(member) => format!("key:{}", member.name()),
+        }
+    }
+}
+
 impl Tenants {
     /// Records `action`, such as `key.revoke`, on the resource named `subject`.
     ///
@@ -52,18 +70,29 @@ impl Tenants {
         subject: &str,
         detail: String,
     ) -> Result<()> {
-        let label = match actor.caller {
-            Caller::Operator(operator) => self.check_operator(&operator).map(|()| operator.label)?,
-            Caller::Member(member) => {
-                if actor.may_be_suspended { self.check_key(&member) } else { self.check_standing(&member) }?;
-                format!("{}:{}", if member.token.is_some() { "token" } else { "key" }, member.key.name)
-            }
-        };
+        match &actor.caller {
+            Caller::Operator(operator) => self.check_operator(operator),
+            Caller::User(user) => self.sign_in_with(user.id()).map(drop),
+            Caller::Member(member) if actor.may_be_suspended => self.check_key(member),
+            Caller::Member(member) => self.check_standing(member),
+        }?;
+        self.record(transaction, actor.label(), actor.tenant, action, subject, detail).await
+    }
+
+    pub(crate) async fn record(
+        &self,
+        transaction: &Transaction,
+        actor: String,
+        tenant_id: Option<TenantId>,
+        action: &'static str,
+        subject: &str,
+        detail: String,
+    ) -> Result<()> {
         let event = audit_event::Model {
             id: AuditEventId::generate(),
-            tenant_id: actor.tenant,
+            tenant_id,
             time: self.clock.now(),
-            actor: label,
+            actor,
             action: action.into(),
             subject: subject.into(),
             detail,

@@ -1,8 +1,11 @@
-//! The copy in memory of every live key, and how it follows the database.
+//! The copy in memory of every live key and sign-in, and how it follows the database.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
 
-use anser_base::{Code, Error, KeyId, Name, Result, TenantId, Transaction, Unscoped};
+use anser_base::{Code, Error, KeyId, Name, Result, SignInId, TenantId, Transaction, Unscoped, UserId};
 use foldhash::HashMap;
 use parking_lot::RwLock;
 use sea_orm::{
@@ -12,11 +15,12 @@ use sea_orm::{
 use tokio::sync::Semaphore;
 
 use crate::{
-    Limits, Role, Tenants,
+    Limits, Role, SignedIn, Tenants,
     access::Grant,
-    entity::{api_key, operator_key, revision, tenant},
+    entity::{api_key, membership, operator_key, revision, sign_in, tenant, user},
     limits::RateLimiter,
     secret::Hash,
+    users::{Email, SignInKind},
 };
 
 const READERS_PER_TENANT: usize = 2;
@@ -31,9 +35,15 @@ pub(crate) struct Directory {
 #[derive(Default)]
 pub(crate) struct Entries {
     pub tenants: HashMap<TenantId, Arc<LiveTenant>>,
+    pub tenant_ids: HashMap<Name, TenantId>,
     pub keys: HashMap<Hash, Arc<LiveKey>>,
+    /// With the memberships.
     pub keys_by_id: HashMap<KeyId, Arc<LiveKey>>,
     pub operator_keys: HashMap<Hash, operator_key::Model>,
+    users: HashMap<UserId, Arc<LiveUser>>,
+    pub memberships: HashMap<(UserId, TenantId), Arc<LiveKey>>,
+    pub sign_ins: HashMap<Hash, SignedIn>,
+    pub sign_ins_by_id: HashMap<SignInId, SignedIn>,
 }
 
 pub(crate) struct LiveTenant {
@@ -53,9 +63,25 @@ pub(crate) struct Standing {
     pub limits: Limits,
 }
 
+pub(crate) struct LiveUser {
+    pub id: UserId,
+    pub email: Email,
+    pub is_operator: AtomicBool,
+    pub management: RateLimiter,
+}
+
+pub(crate) struct LiveSignIn {
+    pub id: SignInId,
+    pub kind: SignInKind,
+    pub expires_at_micros: i64,
+    pub user: Arc<LiveUser>,
+}
+
+/// A key, or a membership.
 pub(crate) struct LiveKey {
     pub id: KeyId,
-    pub name: Name,
+    /// A membership has none.
+    pub name: Option<Name>,
     pub role: Role,
     pub grant: Grant,
     pub expires_at_micros: Option<i64>,
@@ -76,7 +102,7 @@ impl Standing {
     }
 }
 
-/// A transaction that changes tenants or keys. Such changes happen one at a time.
+/// A transaction that changes tenants, users or keys. Such changes happen one at a time.
 pub struct Change<'a> {
     pub transaction: Transaction,
     pub(crate) revision: i64,
@@ -109,15 +135,22 @@ impl Tenants {
         if latest == *seen {
             return Ok(());
         }
-        // Keys are read first, so that each one's tenant is among those read after.
+        // These three are read first, so that each one's tenant and user are among those read after.
+        let members = membership::Entity::everywhere().filter(membership::Column::Revision.gt(*seen));
+        let members = members.all(database).await?;
+        let sign_ins = sign_in::Entity::everywhere().filter(sign_in::Column::Revision.gt(*seen)).all(database).await?;
         let keys = api_key::Entity::everywhere().filter(api_key::Column::Revision.gt(*seen)).all(database).await?;
         let tenants = tenant::Entity::everywhere().filter(tenant::Column::Revision.gt(*seen)).all(database).await?;
+        let users = user::Entity::everywhere().filter(user::Column::Revision.gt(*seen)).all(database).await?;
         let operator_keys = operator_key::Entity::everywhere().filter(operator_key::Column::Revision.gt(*seen));
         let operator_keys = operator_keys.all(database).await?;
 
         let mut entries = self.directory.entries.write();
         tenants.into_iter().for_each(|row| entries.put_tenant(row));
         keys.into_iter().try_for_each(|row| entries.put_key(row))?;
+        users.into_iter().for_each(|row| entries.put_user(row));
+        members.into_iter().for_each(|row| entries.put_membership(row));
+        sign_ins.into_iter().try_for_each(|row| entries.put_sign_in(row))?;
         for row in operator_keys {
             entries.operator_keys.insert(stored_hash(&row.hash)?, row);
         }
@@ -129,6 +162,7 @@ impl Tenants {
 impl Entries {
     fn put_tenant(&mut self, tenant::Model { id, name, suspended, in_arrears, limits, .. }: tenant::Model) {
         let standing = Standing { suspended, in_arrears, limits };
+        self.tenant_ids.insert(name.clone(), id);
         let new = || {
             let (inference, refusals, management) = Default::default();
             Arc::new(LiveTenant {
@@ -152,7 +186,7 @@ impl Entries {
         } else if let Some(tenant) = self.tenants.get(&row.tenant_id) {
             let key = Arc::new(LiveKey {
                 id: row.id,
-                name: row.name,
+                name: Some(row.name),
                 role: row.role,
                 grant: row.scopes.unwrap_or_else(|| Grant::of(row.role)),
                 expires_at_micros: row.expires_at.map(|time| time.timestamp_micros()),
@@ -162,6 +196,42 @@ impl Entries {
             self.keys_by_id.insert(row.id, key);
         }
         Ok(())
+    }
+
+    fn put_user(&mut self, user::Model { id, email, is_operator, .. }: user::Model) {
+        let new = || Arc::new(LiveUser { id, email, is_operator: false.into(), management: RateLimiter::default() });
+        self.users.entry(id).or_insert_with(new).is_operator.store(is_operator, Ordering::Relaxed);
+    }
+
+    fn put_membership(&mut self, membership::Model { id, tenant_id, user_id, role, has_left, .. }: membership::Model) {
+        if has_left {
+            self.memberships.remove(&(user_id, tenant_id));
+            self.keys_by_id.remove(&id);
+        } else if let Some(tenant) = self.tenants.get(&tenant_id).cloned() {
+            let key =
+                Arc::new(LiveKey { id, name: None, role, grant: Grant::of(role), expires_at_micros: None, tenant });
+            self.memberships.insert((user_id, tenant_id), Arc::clone(&key));
+            self.keys_by_id.insert(id, key);
+        }
+    }
+
+    fn put_sign_in(&mut self, row: sign_in::Model) -> Result<()> {
+        let (hash, sign_in::Model { id, kind, .. }) = (stored_hash(&row.hash)?, &row);
+        if row.is_revoked {
+            self.sign_ins.remove(&hash);
+            self.sign_ins_by_id.remove(id);
+        } else if let Some(user) = self.users.get(&row.user_id).cloned() {
+            let live = LiveSignIn { id: *id, kind: *kind, expires_at_micros: row.expires_at.timestamp_micros(), user };
+            let live = SignedIn(Arc::new(live));
+            self.sign_ins.insert(hash, live.clone());
+            self.sign_ins_by_id.insert(*id, live);
+        }
+        Ok(())
+    }
+
+    pub fn forget_sign_ins_before(&mut self, now_micros: i64) {
+        self.sign_ins.retain(|_, it| it.0.expires_at_micros > now_micros);
+        self.sign_ins_by_id.retain(|_, it| it.0.expires_at_micros > now_micros);
     }
 }
 

@@ -67,6 +67,7 @@ impl Replays {
         // A reply goes back only to a caller with the same rights, or a weak one could read a new key.
         let (owner, tenant) = match caller {
             Caller::Operator(operator) => (operator.label.clone(), None),
+            Caller::User(user) => (user.id().to_string(), None),
             Caller::Member(member) => (format!("{} {:?}", member.key(), member.token), Some(member.tenant())),
         };
         let id = hex::encode(Sha256::of(&[&Sha256::of(&[owner.as_bytes()]), key]));

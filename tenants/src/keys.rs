@@ -72,13 +72,14 @@ impl Tenants {
 
     /// The name of a key that has not been revoked.
     pub fn live_key_name(&self, id: KeyId) -> Option<Name> {
-        self.directory.entries.read().keys_by_id.get(&id).map(|key| key.name.clone())
+        self.directory.entries.read().keys_by_id.get(&id)?.name.clone()
     }
 
-    /// The names of all the keys that a tenant has ever had.
-    pub async fn key_names(&self, tenant: TenantId) -> Result<HashMap<KeyId, Name>> {
+    /// The names of all the keys and users that a tenant has ever had.
+    pub async fn key_names(&self, tenant: TenantId) -> Result<HashMap<KeyId, String>> {
         let rows = api_key::Entity::of(tenant).select_only().columns([Column::Id, Column::Name]);
-        Ok(rows.into_tuple::<(KeyId, Name)>().all(self.database.read()).await?.into_iter().collect())
+        let keys = rows.into_tuple::<(KeyId, String)>().all(self.database.read()).await?;
+        Ok(keys.into_iter().chain(self.member_names(tenant).await?).collect())
     }
 
     pub async fn revoke_key(&self, by: &Member, name: &Name) -> Result<()> {

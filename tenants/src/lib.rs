@@ -1,4 +1,4 @@
-//! Who may do what: tenants, operator and API keys, tokens, limits and the audit log.
+//! Who may do what: tenants, users, operator and API keys, tokens, limits and the audit log.
 //!
 //! The database holds the truth and [`Tenants::authenticate`] answers from a copy in memory. Every
 //! change stamps its rows with the next revision, and the copy follows by reading newer rows.
@@ -18,6 +18,7 @@ mod tenant;
 #[cfg(test)]
 mod tests;
 mod tokens;
+pub mod users;
 
 use std::time::Duration;
 
@@ -26,12 +27,12 @@ use sea_orm_migration::MigratorTrait;
 
 pub use access::{Permission, Role, Scope};
 pub use audit::Actor;
-pub use caller::{Caller, Member, Operator};
+pub use caller::{Caller, Member, Operator, SignedIn};
 pub use directory::Change;
 pub use keys::{ApiKey, NewKey};
 pub use limits::{Limits, RateLimit};
 pub use operators::OperatorKey;
-pub use secret::Secret;
+pub use secret::{SIGN_IN_PREFIX, Secret};
 pub use tenant::{Tenant, TenantUpdate};
 pub use tokens::Token;
 
@@ -43,6 +44,7 @@ pub struct Tenants {
     clock: Clock,
     directory: directory::Directory,
     signer: tokens::Signer,
+    guards: users::Guards,
     pub replays: idempotency::Replays,
 }
 
@@ -53,10 +55,17 @@ impl Tenants {
             signer: tokens::Signer::new(master_key)?,
             replays: idempotency::Replays::new(database.clone(), clock.clone(), master_key)?,
             directory: directory::Directory::default(),
+            guards: users::Guards::default(),
             database,
             clock,
         };
         tenants.refresh().await?;
         Ok(tenants)
+    }
+
+    pub async fn forget_what_has_expired(&self) -> Result<()> {
+        self.replays.forget_old().await?;
+        self.forget_old_sign_ins().await?;
+        self.forget_old_invitations().await
     }
 }

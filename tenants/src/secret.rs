@@ -2,6 +2,10 @@ use anser_base::Sha256;
 
 pub(crate) const API_PREFIX: &str = "ansr_";
 pub(crate) const OPERATOR_PREFIX: &str = "ansr_op_";
+pub const SIGN_IN_PREFIX: &str = "ansr_user_";
+pub(crate) const INVITATION_PREFIX: &str = "invite_";
+pub(crate) const RESET_PREFIX: &str = "reset_";
+pub(crate) const ENTRY_PREFIX: &str = "enter_";
 
 pub(crate) type Hash = [u8; 32];
 
@@ -9,7 +13,7 @@ pub(crate) type Hash = [u8; 32];
 pub struct Secret(String);
 
 impl Secret {
-    pub(crate) fn generate(prefix: &str) -> Self {
+    pub fn generate(prefix: &str) -> Self {
         Self(format!("{prefix}{}", hex::encode(anser_base::secret::random::<20>())))
     }
 

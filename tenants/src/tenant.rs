@@ -3,7 +3,7 @@ use std::sync::Arc;
 use anser_base::{Error, Name, Page, PageRequest, Result, Scoped, TenantId, Time, Transaction, Unscoped};
 use sea_orm::{ActiveModelTrait, ColumnTrait, ConnectionTrait, IntoActiveModel, Order, QueryFilter, QuerySelect};
 
-use crate::{Change, Limits, NewKey, Operator, Role, Secret, Tenants, directory::LiveTenant, entity::tenant};
+use crate::{Actor, Change, Limits, NewKey, Operator, Role, Secret, Tenants, directory::LiveTenant, entity::tenant};
 
 #[derive(Debug, Clone)]
 pub struct Tenant {
@@ -30,8 +30,20 @@ impl From<tenant::Model> for Tenant {
 impl Change<'_> {
     /// Creates a tenant and its first key, an owner's.
     pub async fn create_tenant(&self, by: &Operator, name: Name, limits: Limits) -> Result<(Tenant, Secret)> {
+        let tenant = self.add_tenant(|id| by.actor(Some(id)), name, limits).await?;
+        let key = NewKey { name: Name::fixed("owner"), role: Role::Owner, scopes: None, expires_at: None };
+        let (_, secret) = self.create_key(tenant.id, by.actor(Some(tenant.id)), key).await?;
+        Ok((tenant, secret))
+    }
+
+    pub(crate) async fn add_tenant(
+        &self,
+        by: impl FnOnce(TenantId) -> Actor,
+        name: Name,
+        limits: Limits,
+    ) -> Result<Tenant> {
         if find(&self.transaction, &name).await?.is_some() {
-            return Err(Error::already_exists("tenant", name));
+            return Err(Error::already_exists("tenant", name).at("name"));
         }
         let (id, created_at) = (TenantId::generate(), self.tenants.clock.now());
         let row = tenant::Model {
@@ -44,13 +56,8 @@ impl Change<'_> {
             revision: self.revision,
         };
         let row = row.into_active_model().insert(&self.transaction).await?;
-        self.tenants
-            .audit(&self.transaction, by.actor(Some(id)), "tenant.create", row.name.as_str(), String::new())
-            .await?;
-
-        let key = NewKey { name: Name::fixed("owner"), role: Role::Owner, scopes: None, expires_at: None };
-        let (_, secret) = self.create_key(id, by.actor(Some(id)), key).await?;
-        Ok((row.into(), secret))
+        self.tenants.audit(&self.transaction, by(id), "tenant.create", row.name.as_str(), String::new()).await?;
+        Ok(row.into())
     }
 
     pub async fn update_tenant(
@@ -111,7 +118,7 @@ impl Tenants {
         let change = self.change().await?;
         let name = change.rewrite(id, |old| tenant::Model { in_arrears, ..old }).await?.name;
         let (action, why) = if in_arrears { ("tenant.suspend", "overdue") } else { ("tenant.resume", "paid") };
-        let billing = Operator { label: "billing".into(), key: None };
+        let billing = Operator::within("billing");
         self.audit(&change.transaction, billing.actor(Some(id)), action, name.as_str(), why.into()).await?;
         change.commit().await
     }

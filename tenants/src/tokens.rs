@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use anser_base::{Code, Error, KeyId, Result, Time, secret::MasterKey};
+use anser_base::{Code, Error, KeyId, Result, SignInId, Time, secret::MasterKey};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Deserialize, Serialize};
 
-use crate::{Member, Scope, Tenants, access::Grant};
+use crate::{Member, Scope, SignedIn, Tenants, access::Grant};
 
 const DEFAULT_LIFETIME: Duration = Duration::from_mins(15);
 const MAX_LIFETIME: Duration = Duration::from_hours(1);
@@ -20,6 +20,8 @@ pub struct Token {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Claims {
     pub sub: KeyId,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub sid: Option<SignInId>,
     aud: String,
     iat: i64,
     pub exp: i64,
@@ -70,7 +72,8 @@ impl Tenants {
         let now = self.clock.now();
         let key_expiry = member.key.expires_at_micros.map_or(i64::MAX, |micros| micros / 1_000_000);
         let exp = (now + lifetime).timestamp().min(key_expiry);
-        let claims = Claims { sub: member.key(), aud: AUDIENCE.into(), iat: now.timestamp(), exp, scopes };
+        let sid = member.user.as_ref().map(SignedIn::id);
+        let claims = Claims { sub: member.key(), sid, aud: AUDIENCE.into(), iat: now.timestamp(), exp, scopes };
         let jwt = jsonwebtoken::encode(&Header::default(), &claims, &self.signer.encoding).map_err(Error::internal)?;
         Ok(Token { jwt, expires_at: Time::from_timestamp(exp, 0).unwrap_or(now) })
     }

@@ -1,6 +1,7 @@
 """One `anser serve` on a free loopback port, with its own data folder."""
 
 import itertools
+import os
 import re
 import select
 import subprocess
@@ -18,6 +19,7 @@ class Server:
     def __init__(self, cli, **settings):
         self.cli, self.data, self.log_file = cli, cli.folder / "data", cli.folder / "server.log"
         self.settings = {"data_dir": self.data, "listen": f"{HOST}:0"} | settings
+        self.settings.setdefault("portal_dir", os.environ.get("ANSER_TEST_PORTAL_DIR"))
         self.process = self.port = self.grpc_port = self.operator = self._pacer = None
         self._numbers = itertools.count(1)
 

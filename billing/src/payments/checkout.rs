@@ -27,6 +27,10 @@ pub struct Checkout {
 }
 
 impl Billing {
+    pub fn takes_cards(&self) -> bool {
+        self.processor.is_some()
+    }
+
     /// For a top-up, or with no `amount` only to save a card. Either way that card is the one charged from then on.
     ///
     /// Somebody waits for the page, so it is made at once. Nobody has seen a page whose reply was lost.

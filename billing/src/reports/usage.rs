@@ -35,7 +35,8 @@ pub struct Usage {
 pub struct UsageLine {
     pub day: Option<NaiveDate>,
     pub endpoint: Option<Name>,
-    pub key: Option<Name>,
+    /// Or a user's address.
+    pub key: Option<String>,
     pub labels: BTreeMap<Name, String>,
     pub product: Product,
     pub quantity: Quantity,

@@ -28,7 +28,7 @@ pub struct KeyArgs {
     /// owner, developer, viewer or billing
     #[arg(long, value_parser = super::word::<Role>)]
     role: Option<Role>,
-    /// Narrows the role: infer, infer:ENDPOINT, read, deploy, billing, keys or audit
+    /// Narrows the role: infer, infer:ENDPOINT, read, deploy, run, billing, keys, members or audit
     #[arg(long = "scope", value_name = "SCOPE", value_delimiter = ',')]
     scopes: Option<Vec<String>>,
     /// Such as 12h or 30d [default: never]
@@ -87,11 +87,15 @@ impl TokenArgs {
 }
 
 pub fn describe_identity(identity: &Identity) -> String {
-    let Identity::Tenant { tenant, key, role, scopes, suspended, .. } = identity else { return "The operator".into() };
+    let (tenant, key, role, scopes, suspended) = match identity {
+        Identity::Operator => return "The operator".into(),
+        Identity::User { email } => return format!("{email}, in no tenant; ANSER_TENANT names one"),
+        Identity::Tenant { tenant, key, role, scopes, suspended, .. } => (tenant, key, role, scopes, suspended),
+    };
     let tenant = if *suspended { format!("{tenant} (suspended)") } else { tenant.clone() };
     output::fields([
         ("Tenant", tenant),
-        ("Key", key.clone()),
+        (if key.contains('@') { "User" } else { "Key" }, key.clone()),
         ("Role", output::word(role)),
         ("Scopes", scopes.join(" ")),
     ])
@@ -101,7 +105,7 @@ pub fn describe_identity(identity: &Identity) -> String {
 pub async fn audit(client: &Client, newest: Newest, out: Output) -> Result<()> {
     let events = match client.whoami().await? {
         Identity::Operator => newest.fetch(async |page| client.whole_audit_log(page).await).await?,
-        Identity::Tenant { .. } => newest.fetch(async |page| client.audit_log(page).await).await?,
+        _ => newest.fetch(async |page| client.audit_log(page).await).await?,
     };
     out.list(events, ["TIME", "TENANT", "ACTOR", "ACTION", "SUBJECT", "DETAIL"], |event| {
         let event = event.clone();

@@ -6,6 +6,8 @@ mod deploy;
 mod endpoints;
 mod hub;
 mod infer;
+mod login;
+mod machines;
 mod model_files;
 mod models;
 mod operator;
@@ -14,6 +16,7 @@ mod profile;
 mod serve;
 mod tenants;
 mod tune;
+mod users;
 mod workloads;
 
 use std::{
@@ -67,9 +70,9 @@ enum Command {
         #[command(flatten)]
         settings: Settings,
     },
-    /// Save a server's address and a key for the other commands
-    Login(profile::Login),
-    /// Forget the saved key
+    /// Sign in through the browser, or save a key, for the other commands
+    Login(login::Login),
+    /// Sign out, or forget the saved key
     Logout,
     #[command(flatten)]
     Client(ClientCommand),
@@ -121,6 +124,28 @@ enum ClientCommand {
         #[command(subcommand)]
         command: Option<access::KeyCommand>,
     },
+    /// List, invite or remove the tenant's users
+    Members {
+        #[command(subcommand)]
+        command: Option<users::MemberCommand>,
+    },
+    /// List or withdraw invitations
+    Invitations {
+        #[command(subcommand)]
+        command: Option<users::Revocable>,
+    },
+    /// List or end your sign-ins
+    SignIns {
+        #[command(subcommand)]
+        command: Option<users::Revocable>,
+    },
+    /// Manage users and operators, as the operator
+    Users {
+        #[command(subcommand)]
+        command: Option<users::UserCommand>,
+    },
+    /// Show each machine and who holds its GPUs, as the operator
+    Machines,
     /// Exchange the key for a short-lived token
     Token(access::TokenArgs),
     /// Show what was used, and its cost
@@ -232,7 +257,7 @@ impl Command {
                 out.show(&serde_json::json!({"path": path.to_string_lossy()}), |_| path.display().to_string())
             }
             Self::Login(login) => login.run(out).await,
-            Self::Logout => profile::forget(out),
+            Self::Logout => login::log_out(out).await,
             Self::Client(command) => command.run(&profile::client()?, out).await,
             Self::OperatorKey(command) => command.run(out).await,
             Self::Openapi => output::write(&crate::http::openapi::Contract::new().json),
@@ -251,6 +276,13 @@ impl ClientCommand {
             Self::Endpoints { command } => command.unwrap_or(endpoints::Command::List).run(client, out).await,
             Self::Models { command } => command.unwrap_or(models::Command::List).run(client, out).await,
             Self::Keys { command } => command.unwrap_or(access::KeyCommand::List).run(client, out).await,
+            Self::Members { command } => command.unwrap_or(users::MemberCommand::List).run(client, out).await,
+            Self::Invitations { command } => {
+                users::invitations(command.unwrap_or(users::Revocable::List), client, out).await
+            }
+            Self::SignIns { command } => users::sign_ins(command.unwrap_or(users::Revocable::List), client, out).await,
+            Self::Users { command } => command.unwrap_or(users::UserCommand::List).run(client, out).await,
+            Self::Machines => machines::list(client, out).await,
             Self::Workloads(command) => command.run(client, out).await,
             Self::Token(args) => args.run(client, out).await,
             Self::Usage(args) => args.run(client, out).await,

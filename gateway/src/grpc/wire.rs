@@ -5,8 +5,9 @@ use std::{
     task::{Context, Poll, ready},
 };
 
+use crate::http::browser::TENANT_HEADER;
 use anser_base::{Code, Error};
-use anser_tenants::Member;
+use anser_tenants::{Caller, Member};
 use bytes::{Buf, Bytes};
 use futures_util::Stream;
 use http_body::Frame;
@@ -45,7 +46,12 @@ pub fn status(error: Error) -> Status {
 }
 
 pub fn member(app: &App, headers: &HeaderMap) -> anser_base::Result<Member> {
-    app.authenticate(headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()))?.member()
+    match app.authenticate(headers.get(AUTHORIZATION).and_then(|value| value.to_str().ok()))? {
+        Caller::User(user) => {
+            app.tenants.in_tenant(user, headers.get(TENANT_HEADER).and_then(|it| it.to_str().ok()))?.member()
+        }
+        other => other.member(),
+    }
 }
 
 /// Gives a call's messages to `handle`, and sends those that it returns.

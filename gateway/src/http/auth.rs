@@ -7,14 +7,29 @@ use std::{
 };
 
 use actix_web::{FromRequest, HttpRequest, dev::Payload, http::header::AUTHORIZATION, web::Data};
-use anser_base::{Error, Result};
-use anser_tenants::{Caller, Member, Operator, Permission};
+use anser_base::{Code, Error, Result};
+use anser_tenants::{Caller, Member, Operator, Permission, SignedIn, users::Visitor};
 
-use super::error::Problem;
+use super::{browser, error::Problem};
 use crate::server::App;
 
 pub fn caller(app: &App, request: &HttpRequest) -> Result<Caller> {
-    app.authenticate(request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok()))
+    match credential(app, request)? {
+        Caller::User(user) => app.tenants.in_tenant(user, browser::tenant_named(request)),
+        other => Ok(other),
+    }
+}
+
+/// Whatever tenant the request names.
+fn credential(app: &App, request: &HttpRequest) -> Result<Caller> {
+    let header = request.headers().get(AUTHORIZATION);
+    if header.is_none()
+        && let Some(cookie) = browser::SIGN_IN.values(app, request).next()
+    {
+        browser::check_origin(app, request, browser::only_reads(request))?;
+        return app.tenants.authenticate(cookie);
+    }
+    app.authenticate(header.and_then(|value| value.to_str().ok()))
 }
 
 pub fn member(app: &App, request: &HttpRequest) -> Result<Member> {
@@ -26,16 +41,22 @@ pub fn app(request: &HttpRequest) -> Result<&Data<App>> {
 }
 
 /// Checks the caller with `permit`, and then the query.
-fn admit<T>(request: &HttpRequest, permit: impl FnOnce(Caller) -> Result<T>) -> Ready<Result<T, Problem>> {
+fn admit<T>(request: &HttpRequest, permit: impl FnOnce(&App) -> Result<T>) -> Ready<Result<T, Problem>> {
     let admit = || {
         let app = app(request)?;
-        let permitted = permit(caller(app, request)?)?;
+        let permitted = permit(app)?;
         app.contract.check_query(request).map(|()| permitted)
     };
     ready(admit().map_err(Problem))
 }
 
-/// Anyone with a valid key or token.
+/// Someone with no credential, who is within the limit of attempts and was not sent by another origin's page.
+pub struct Stranger(pub Visitor);
+
+/// A user, with a sign-in.
+pub struct AsUser(pub SignedIn);
+
+/// Anyone with a valid key, token or sign-in.
 pub struct Anyone(pub Caller);
 
 pub struct AsOperator(pub Operator);
@@ -57,14 +78,39 @@ macro_rules! needs {
     )*};
 }
 
-needs!(Read => Read, Deploy => Deploy, Run => Run, SeeBill => Billing, ManageKeys => Keys, Audit => Audit);
+needs!(Read => Read, Deploy => Deploy, Run => Run, SeeBill => Billing, ManageKeys => Keys, ManageMembers => Members, Audit => Audit);
+
+impl FromRequest for Stranger {
+    type Error = Problem;
+    type Future = Ready<Result<Self, Problem>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        admit(request, |app| {
+            browser::check_origin(app, request, true)?;
+            let visitor = browser::visitor(app, request);
+            app.tenants.admit_stranger(&visitor).map(|()| Self(visitor))
+        })
+    }
+}
+
+impl FromRequest for AsUser {
+    type Error = Problem;
+    type Future = Ready<Result<Self, Problem>>;
+
+    fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
+        admit(request, |app| match credential(app, request)? {
+            Caller::User(user) => app.tenants.admit_user(&user).map(|()| Self(user)),
+            _ => Err(Code::Forbidden.because("this call needs a user's sign-in, not a key or a token")),
+        })
+    }
+}
 
 impl FromRequest for Anyone {
     type Error = Problem;
     type Future = Ready<Result<Self, Problem>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        admit(request, |caller| Ok(Self(caller)))
+        admit(request, |app| caller(app, request).map(Self))
     }
 }
 
@@ -73,7 +119,7 @@ impl FromRequest for AsOperator {
     type Future = Ready<Result<Self, Problem>>;
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
-        admit(request, |caller| caller.operator().map(Self))
+        admit(request, |app| caller(app, request)?.operator().map(Self))
     }
 }
 
@@ -83,7 +129,7 @@ impl<P: Need> FromRequest for Can<P> {
 
     fn from_request(request: &HttpRequest, _: &mut Payload) -> Self::Future {
         let permitted = |member: Member| member.require(P::PERMISSION, None).map(|()| Self(member, PhantomData));
-        admit(request, |caller| caller.member().and_then(permitted))
+        admit(request, |app| member(app, request).and_then(permitted))
     }
 }
 

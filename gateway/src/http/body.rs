@@ -110,7 +110,10 @@ pub fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
         return Err(invalid("expected a JSON object".into()));
     }
     let mut json = serde_json::Deserializer::from_str(text);
-    let value = serde_path_to_error::deserialize(&mut json).map_err(|error| invalid(error.to_string()))?;
+    let value = serde_path_to_error::deserialize(&mut json).map_err(|error| match error.path().iter().len() {
+        0 => invalid(error.to_string()),
+        _ => invalid(error.to_string()).at(&format!("{:.200}", error.path().to_string())),
+    })?;
     json.end().map_err(|error| invalid(error.to_string()))?;
     Ok(value)
 }

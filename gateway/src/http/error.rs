@@ -88,10 +88,10 @@ impl ResponseError for OpenAiError {
 
 impl ResponseError for Problem {
     fn error_response(&self) -> HttpResponse {
-        let (Error { code, message, .. }, status) = (&self.0, status(self.0.code));
+        let (Error { code, message, field, .. }, status) = (&self.0, status(self.0.code));
         let title = status.canonical_reason().unwrap_or_default().into();
-        let problem =
-            types::Problem { title, status: status.as_u16(), detail: message.clone(), code: <&str>::from(code).into() };
+        let (code, field) = (<&str>::from(code).into(), field.as_deref().map(Into::into));
+        let problem = types::Problem { title, status: status.as_u16(), detail: message.clone(), code, field };
         head(&self.0).content_type("application/problem+json").json(problem)
     }
 }

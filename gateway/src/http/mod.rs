@@ -3,12 +3,14 @@
 mod api;
 mod auth;
 mod body;
+pub mod browser;
 mod compression;
 mod endpoint_calls;
 mod error;
 mod oip;
 mod openai;
 pub mod openapi;
+pub mod portal;
 pub mod render;
 mod tf_serving;
 mod transfer;
@@ -95,6 +97,9 @@ async fn healthz(app: Data<App>) -> Result<&'static str, Problem> {
 }
 
 async fn no_route(request: HttpRequest, app: Data<App>) -> HttpResponse {
+    if let Some(response) = app.portal.answer(&request) {
+        return response;
+    }
     let (path, allowed) = (request.path(), app.contract.methods_of(request.path()));
     let error = match allowed {
         Some(allowed) => Code::MethodNotAllowed.because(format!("this route takes {allowed}")),

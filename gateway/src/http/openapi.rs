@@ -84,9 +84,11 @@ fn operations(item: &mut PathItem) -> impl Iterator<Item = (&'static str, &mut O
 }
 
 fn add_security_schemes(document: &mut openapi::OpenApi) {
-    for (name, description) in
-        [("tenant", "A tenant's API key, or a token made from one"), ("operator", "An operator key")]
-    {
+    for (name, description) in [
+        ("tenant", "A tenant's API key, a token, or a sign-in with the header Anser-Tenant"),
+        ("operator", "An operator key, or an operator's sign-in"),
+        ("user", "A sign-in, which a browser sends as a cookie"),
+    ] {
         let mut scheme = Http::new(HttpAuthScheme::Bearer);
         scheme.description = Some(description.into());
         document.components.get_or_insert_default().add_security_scheme(name, SecurityScheme::Http(scheme));
@@ -105,7 +107,7 @@ fn add_conventions(path: &str, method: &str, operation: &mut Operation) {
         .content(media_type, Content::new(Some(Ref::from_schema_name(schema))));
     operation.responses.responses.insert("default".into(), error.build().into());
 
-    if method == "POST" && Protocol::of(path) == Protocol::Management {
+    if method == "POST" && Protocol::of(path) == Protocol::Management && !super::api::is_entrance(path) {
         let key = ParameterBuilder::new()
             .name("Idempotency-Key")
             .parameter_in(ParameterIn::Header)

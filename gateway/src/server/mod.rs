@@ -29,8 +29,9 @@ use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, prelude::*};
 
 use crate::{
+    accounts::Accounts,
     grpc::GrpcServer,
-    http::{self, openapi::Contract, workspace_origin::Origins},
+    http::{self, openapi::Contract, portal::Portal, workspace_origin::Origins},
     settings::{DEFAULT_LISTEN, Settings},
 };
 
@@ -49,6 +50,8 @@ pub struct App {
     pub provisioner: Arc<Provisioner>,
     pub hypervisors: Arc<Libvirt>,
     pub serving: Arc<Serving>,
+    pub accounts: Accounts,
+    pub portal: Portal,
     pub origins: Origins,
     pub data_dir: DataDir,
     pub contract: Contract,
@@ -144,7 +147,7 @@ impl Server {
             Ok(())
         }));
         upkeep.spawn_local(every(Duration::from_hours(1), Arc::clone(&app), async |app| {
-            app.tenants.replays.forget_old().await.and(app.billing.forget_old_jobs().await)
+            app.tenants.forget_what_has_expired().await.and(app.billing.forget_old_jobs().await)
         }));
         Ok(Self { app, url, grpc_address, http, grpc, upkeep, _lock: lock })
     }
@@ -197,11 +200,17 @@ async fn open(settings: &Settings, data_dir: DataDir, url: &str) -> Result<App> 
         database: database.clone(),
         clock: Clock::System,
         tenants: Arc::clone(&tenants),
-        courier,
+        courier: Arc::clone(&courier),
         processor,
     };
     let billing =
         Billing::open(services, settings.billing.rules(), &data_dir.master_key()?, &data_dir.journal()).await?;
+
+    let public_url = settings.public_url.clone().unwrap_or_else(|| url.into());
+    let accounts = Accounts::new(&settings.users, &public_url, courier, &data_dir.master_key()?)?;
+    if let Some(plan) = accounts.open_plan() {
+        billing.prepare_for_strangers(plan).await?;
+    }
 
     let (clock, blobs) = (Clock::System, Blobs::in_folder(&data_dir.blobs())?);
     let services =
@@ -221,7 +230,6 @@ async fn open(settings: &Settings, data_dir: DataDir, url: &str) -> Result<App> 
     let driver = Arc::clone(&provisioner);
     let services =
         Services { database, clock, blobs, tenants: Arc::clone(&tenants), billing: Arc::clone(&billing), driver };
-    let public_url = settings.public_url.clone().unwrap_or_else(|| url.into());
     let max_request_bytes = settings.max_request_size as usize;
     let serving = anser_serving::Settings {
         library,
@@ -248,6 +256,8 @@ async fn open(settings: &Settings, data_dir: DataDir, url: &str) -> Result<App> 
         max_request_bytes,
         provisioner,
         hypervisors,
+        accounts,
+        portal: Portal::new(settings.portal_dir.as_deref())?,
         origins: Origins::new(&public_url, &settings.workloads.workspace_domain)?,
         public_url,
         typesetter: Typesetter::new()?,

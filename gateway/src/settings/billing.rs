@@ -55,11 +55,11 @@ pub struct BillingSettings {
     #[arg(long, env = "ANSER_STRIPE_URL", value_name = "URL", hide = true)]
     stripe_url: Option<String>,
 
-    /// The mail server for alerts, such as smtps://USER:PASSWORD@HOST
+    /// The mail server for alerts, invitations and password resets, such as smtps://USER:PASSWORD@HOST
     #[arg(long, env = "ANSER_SMTP_URL", value_name = "URL", hide_env_values = true, hide_default_value = true)]
     smtp_url: Option<String>,
 
-    /// Who alerts are from, such as "Billing <billing@example.com>"
+    /// Who mail is from, such as "Billing <billing@example.com>"
     #[arg(long, env = "ANSER_SMTP_FROM", value_name = "ADDRESS")]
     smtp_from: Option<String>,
 
@@ -124,7 +124,7 @@ fn grace(text: &str) -> Result<Grace> {
     (!text.eq_ignore_ascii_case("never")).then(|| up_to_a_year(text)).transpose().map(Grace)
 }
 
-fn range(text: &str) -> Result<IpNet> {
+pub fn range(text: &str) -> Result<IpNet> {
     let one = || text.trim().parse::<std::net::IpAddr>().map(IpNet::from);
     text.trim().parse().or_else(|_| one()).context("write an address, or a range such as 10.20.0.0/16")
 }

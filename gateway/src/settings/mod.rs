@@ -2,6 +2,7 @@
 
 mod billing;
 mod engines;
+mod users;
 mod workloads;
 
 use std::{
@@ -15,6 +16,7 @@ use anyhow::{Context, Result, anyhow, bail};
 use bytesize::ByteSize;
 use clap::{Arg, Args, Command, builder::BoolishValueParser};
 
+pub use self::users::UserSettings;
 use self::{billing::BillingSettings, engines::Engines, workloads::WorkloadSettings};
 use crate::cli::read_text;
 
@@ -22,8 +24,8 @@ const DEFAULT_DATA_DIR: &str = "anser-data";
 pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 8080);
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The client's variables and the scripts', which are no mistake in a server's environment.
-const OTHER_VARIABLES: [&str; 5] =
-    ["ANSER_URL", "ANSER_TEST_KUBECONFIG", "ANSER_API_KEY", "ANSER_BIN", "ANSER_TEST_POSTGRES_URL"];
+const OTHER_VARIABLES: [&str; 6] =
+    ["ANSER_URL", "ANSER_TENANT", "ANSER_TEST_KUBECONFIG", "ANSER_API_KEY", "ANSER_BIN", "ANSER_TEST_POSTGRES_URL"];
 
 #[derive(Debug, Clone, Args)]
 pub struct Settings {
@@ -51,6 +53,13 @@ pub struct Settings {
     /// The address at which people reach this server [default: that of --listen]
     #[arg(long, env = "ANSER_PUBLIC_URL", value_name = "URL", value_parser = web_address)]
     pub public_url: Option<String>,
+
+    /// A folder that `npm run build` has made, to serve in place of the portal that is built in
+    #[arg(long, env = "ANSER_PORTAL_DIR", value_name = "DIR")]
+    pub portal_dir: Option<PathBuf>,
+
+    #[command(flatten)]
+    pub users: UserSettings,
 
     #[command(flatten)]
     pub billing: BillingSettings,

@@ -104,7 +104,7 @@ impl Provisioner {
         }
     }
 
-    async fn active_rows(&self) -> Result<Vec<Row>> {
+    pub(crate) async fn active_rows(&self) -> Result<Vec<Row>> {
         Ok(status::Entity::everywhere()
             .filter(Column::State.is_in(State::ACTIVE))
             .order_by_asc(Column::Id)

@@ -18,6 +18,7 @@ mod billing_calls;
 mod calls;
 mod transport;
 pub mod types;
+mod user_calls;
 mod vm_calls;
 mod workload_calls;
 

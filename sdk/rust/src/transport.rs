@@ -32,10 +32,11 @@ pub struct Client {
     http: reqwest::Client,
     base: Url,
     key: String,
+    tenant: Option<String>,
 }
 
 impl Client {
-    /// `key` is an API key, a token or an operator key. An address with no scheme is taken as `http`.
+    /// `key` is an API key, a token, a sign-in or an operator key. An address with no scheme is taken as `http`.
     pub fn new(url: &str, key: &str) -> Result<Self> {
         let base = if url.contains("://") { url.parse() } else { format!("http://{url}").parse::<Url>() };
         let base = base
@@ -51,7 +52,12 @@ impl Client {
         if base.scheme() == "http" {
             http = http.tls_certs_only([]);
         }
-        Ok(Self { http: http.build()?, base, key: key.trim().to_owned() })
+        Ok(Self { http: http.build()?, base, key: key.trim().to_owned(), tenant: None })
+    }
+
+    /// Names the tenant that a signed-in user acts for. A key names its own.
+    pub fn for_tenant(self, tenant: Option<&str>) -> Self {
+        Self { tenant: tenant.map(|name| name.trim().into()), ..self }
     }
 
     /// The server's address, with no slash at the end.
@@ -67,7 +73,8 @@ impl Client {
         let mut url = self.base.clone();
         let address = |()| Error::Address(self.url().into());
         url.path_segments_mut().map_err(address)?.pop_if_empty().extend(prefix.split('/')).extend(segments);
-        Ok(self.http.request(method, url).bearer_auth(&self.key))
+        let request = self.http.request(method, url).bearer_auth(&self.key);
+        Ok(self.tenant.iter().fold(request, |request, tenant| request.header("anser-tenant", tenant)))
     }
 
     pub(crate) fn manage(&self, method: Method, path: &[&str]) -> Result<RequestBuilder> {

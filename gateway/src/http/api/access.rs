@@ -26,14 +26,15 @@ pub fn routes(config: &mut ServiceConfig) {
 }
 
 /// Whom the credential stands for.
-#[utoipa::path(tag = "access", security(("tenant" = []), ("operator" = [])), responses((status = 200, body = Identity)))]
+#[utoipa::path(tag = "access", security(("tenant" = []), ("operator" = []), ("user" = [])), responses((status = 200, body = Identity)))]
 #[get("/whoami")]
 async fn whoami(by: Anyone) -> Reply {
     ok(match by.0 {
         Caller::Operator(_) => Identity::Operator,
+        Caller::User(user) => Identity::User { email: user.email().to_string() },
         Caller::Member(member) => Identity::Tenant {
             tenant: member.tenant_name().to_string(),
-            key: member.key_name().to_string(),
+            key: member.name().into(),
             role: render::role(member.role()),
             scopes: render::scopes(member.scopes()),
             suspended: member.suspended(),
@@ -83,13 +84,16 @@ async fn list_audit_events(by: Can<Audit>, app: Data<App>, query: Query<PageQuer
 }
 
 pub fn parse_key(NewKey { name, role, scopes, expires_at }: NewKey) -> Result<anser_tenants::NewKey> {
-    let role = match role {
+    Ok(anser_tenants::NewKey { name: name.parse()?, role: parse_role(role), scopes: parse_scopes(scopes)?, expires_at })
+}
+
+pub fn parse_role(role: types::Role) -> Role {
+    match role {
         types::Role::Owner => Role::Owner,
         types::Role::Developer => Role::Developer,
         types::Role::Viewer => Role::Viewer,
         types::Role::Billing => Role::Billing,
-    };
-    Ok(anser_tenants::NewKey { name: name.parse()?, role, scopes: parse_scopes(scopes)?, expires_at })
+    }
 }
 
 fn parse_scopes(scopes: Option<Vec<String>>) -> Result<Option<Vec<Scope>>> {

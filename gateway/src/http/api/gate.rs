@@ -16,12 +16,17 @@ use anser_tenants::Caller;
 use super::idempotency;
 use crate::http::{auth, error::Problem};
 
+/// Whether the path is one of those by which a person gets in.
+pub fn is_entrance(path: &str) -> bool {
+    path.starts_with("/api/v1/auth/")
+}
+
 pub async fn gate(request: ServiceRequest, next: Next<BoxBody>) -> Result<ServiceResponse, HttpError> {
     let app = auth::app(request.request()).map_err(Problem)?.clone();
-    // Whether a key is needed is for the handler to say.
-    let Ok(caller) = auth::caller(&app, request.request()) else { return next.call(request).await };
+    // Whether a key is needed is for the handler to say. No hash of a password may be kept for a repeat.
+    let caller = auth::caller(&app, request.request()).ok().filter(|_| !is_entrance(request.match_info().as_str()));
     let mut turn = None;
-    if let Caller::Member(member) = &caller {
+    if let Some(Caller::Member(member)) = &caller {
         app.tenants.admit_management(member).map_err(Problem)?;
         // Fetching a volume's files, or a tunnel, may wait minutes for a pod or a VM. They have limits of their own.
         if request.method() == Method::GET
@@ -33,7 +38,10 @@ pub async fn gate(request: ServiceRequest, next: Next<BoxBody>) -> Result<Servic
     // In a task of its own, a call is not dropped halfway when its client hangs up.
     let call = actix_web::rt::spawn(async move {
         let _turn = turn;
-        idempotency::run_once(&app, &caller, request, next).await
+        match caller {
+            Some(caller) => idempotency::run_once(&app, &caller, request, next).await,
+            None => next.call(request).await,
+        }
     });
     let mut response = call.await.map_err(|error| Problem(Error::internal(error)))??;
     // Some replies hold keys.

@@ -9,6 +9,7 @@ mod models;
 mod multipart;
 mod operator;
 mod tuning;
+mod users;
 mod workloads;
 
 use actix_web::{
@@ -17,7 +18,7 @@ use actix_web::{
 };
 use anser_base::{Code, Page, PageRequest};
 use anser_client::types::{List, PageQuery};
-pub use gate::gate;
+pub use gate::{gate, is_entrance};
 use serde::Serialize;
 use utoipa_actix_web::service_config::ServiceConfig;
 
@@ -41,6 +42,7 @@ pub fn routes(config: &mut ServiceConfig) {
     models::routes(config);
     operator::routes(config);
     tuning::routes(config);
+    users::routes(config);
     workloads::routes(config);
 }
 

@@ -4,6 +4,7 @@ mod billing;
 mod files;
 mod serving;
 mod tenants;
+mod users;
 mod vms;
 mod workloads;
 
@@ -11,5 +12,6 @@ pub use billing::*;
 pub use files::*;
 pub use serving::*;
 pub use tenants::*;
+pub use users::*;
 pub use vms::*;
 pub use workloads::*;

@@ -1,16 +1,13 @@
 use anser_client::types::{self, EnvironmentState, WorkloadKind, WorkloadState};
-use anser_provisioner::{self as provisioner, Isolation, Kind, Machine, Readiness, State};
+use anser_provisioner::{
+    self as provisioner, Gpu, Isolation, Kind, Machine, Occupancy, Occupant, Readiness, Standing, State,
+};
 
 pub fn workload(it: provisioner::Workload) -> types::Workload {
     types::Workload {
         id: it.id.to_string(),
         tenant: it.tenant.to_string(),
-        kind: match it.kind {
-            Kind::Job => WorkloadKind::Job,
-            Kind::Workspace => WorkloadKind::Workspace,
-            Kind::Build => WorkloadKind::Build,
-            Kind::Vm => WorkloadKind::Vm,
-        },
+        kind: kind(it.kind),
         name: it.name.to_string(),
         state: match it.state {
             State::Queued => WorkloadState::Queued,
@@ -114,4 +111,35 @@ pub fn offers(machines: Vec<Machine>) -> Vec<types::Offer> {
         gpus,
     };
     alike.into_iter().map(offer).collect()
+}
+
+fn kind(it: Kind) -> WorkloadKind {
+    match it {
+        Kind::Job => WorkloadKind::Job,
+        Kind::Workspace => WorkloadKind::Workspace,
+        Kind::Build => WorkloadKind::Build,
+        Kind::Vm => WorkloadKind::Vm,
+    }
+}
+
+pub fn machine(Occupancy { machine, occupants }: Occupancy) -> types::Machine {
+    let holder = |it: &Occupant| {
+        let (kind, name) = it.workload.as_ref().map(|(of, name)| (kind(*of), name.to_string())).unzip();
+        let share = f64::from(it.resources.gpu_millis.min(1000)) / 1000.0;
+        types::GpuHolder { tenant: it.tenant.to_string(), kind, name, share }
+    };
+    let gpu = |gpu: Gpu| {
+        let holders = occupants.iter().filter(|it| it.gpus.contains(&gpu.id)).map(holder).collect();
+        types::MachineGpu { id: gpu.id, gpu_type: gpu.kind.to_string(), holders }
+    };
+    types::Machine {
+        name: machine.name,
+        isolation: isolation(machine.isolation),
+        open: machine.standing == Standing::Open,
+        cpu: machine.cpu_millis as f64 / 1000.0,
+        memory_bytes: machine.memory_bytes,
+        used_cpu: occupants.iter().map(|it| f64::from(it.resources.cpu_millis)).sum::<f64>() / 1000.0,
+        used_memory_bytes: occupants.iter().map(|it| it.resources.footprint()).sum(),
+        gpus: machine.gpus.into_iter().map(gpu).collect(),
+    }
 }

@@ -8,10 +8,7 @@ use std::time::Duration;
 
 use actix_web::{
     HttpRequest, HttpResponse, guard,
-    http::{
-        Method,
-        header::{self, HeaderMap},
-    },
+    http::header::{self, HeaderMap},
     web::{self, Data, Payload},
 };
 use anser_base::{Code, Result, WorkloadId};
@@ -19,13 +16,14 @@ use anser_tenants::{Member, Permission};
 use anyhow::Context;
 
 use self::passes::{Passes, SESSION_LIFE};
-use super::{auth, error::Problem};
+use super::{
+    auth,
+    browser::{self, WORKSPACE},
+    error::Problem,
+};
 use crate::server::App;
 
 const ENTRANCE: &str = "/.anser/enter";
-const COOKIE: &str = "anser_workspace";
-/// With this a browser refuses the same name from any other host of the domain. It needs HTTPS.
-const SECURE_COOKIE: &str = "__Host-anser_workspace";
 
 pub struct Origins {
     scheme: String,
@@ -62,10 +60,6 @@ impl Origins {
         let host = headers.get(header::HOST)?.to_str().ok()?;
         host.split(':').next()?.strip_suffix(&self.domain)?.parse().ok()
     }
-
-    fn cookie(&self) -> &'static str {
-        if self.scheme == "https" { SECURE_COOKIE } else { COOKIE }
-    }
 }
 
 pub fn routes(config: &mut web::ServiceConfig) -> &mut web::ServiceConfig {
@@ -82,15 +76,9 @@ async fn serve(app: Data<App>, request: HttpRequest, body: Payload) -> Result<Ht
         .ok_or_else(|| Code::NotFound.because("there is no such workspace"))?;
     if request.path() == ENTRANCE {
         let session = app.origins.passes.redeem(request.query_string().trim_start_matches("ticket="), workspace)?;
-        let secure = if app.origins.cookie() == SECURE_COOKIE { "; Secure" } else { "" };
-        let cookie = format!(
-            "{}={session}; Path=/; Max-Age={}; HttpOnly; SameSite=Lax{secure}",
-            app.origins.cookie(),
-            SESSION_LIFE.as_secs()
-        );
         return Ok(HttpResponse::SeeOther()
             .insert_header((header::LOCATION, "/"))
-            .insert_header((header::SET_COOKIE, cookie))
+            .insert_header(WORKSPACE.set(&app, &session, SESSION_LIFE))
             .finish());
     }
     let by = visitor(&app, &request, workspace)?;
@@ -99,19 +87,18 @@ async fn serve(app: Data<App>, request: HttpRequest, body: Payload) -> Result<Ht
 }
 
 fn visitor(app: &App, request: &HttpRequest, workspace: WorkloadId) -> Result<Member> {
-    let text = |name| request.headers().get(name).and_then(|value| value.to_str().ok());
-    let sessions =
-        proxy::cookies(request).filter_map(|cookie| cookie.strip_prefix(app.origins.cookie())?.strip_prefix('='));
-    let Some(member) = sessions.into_iter().find_map(|session| app.origins.passes.holder(session, workspace)) else {
+    let text = |name| browser::header(request, name);
+    let Some(member) = WORKSPACE.values(app, request).find_map(|session| app.origins.passes.holder(session, workspace))
+    else {
         let no_pass = || Code::Unauthenticated.because("get a link to this workspace with `anser workspaces open`");
-        return text(header::AUTHORIZATION).ok_or_else(no_pass).and_then(|_| auth::member(app, request));
+        return text("authorization").ok_or_else(no_pass).and_then(|_| auth::member(app, request));
     };
     // A browser sends the cookie for any page of the domain, which has other tenants' workspaces too.
-    let is_own = |origin: &str| origin.split_once("://").map(|(_, host)| host) == text(header::HOST);
-    let only_reads = [Method::GET, Method::HEAD].contains(request.method()) && !request.head().upgrade();
-    let is_embedded = text(header::HeaderName::from_static("sec-fetch-site")).is_some_and(|site| site == "same-site")
-        && text(header::HeaderName::from_static("sec-fetch-dest")).is_some_and(|kind| kind != "document");
-    if is_embedded || !text(header::ORIGIN).map_or(only_reads, is_own) {
+    let is_embedded =
+        text("sec-fetch-site") == Some("same-site") && text("sec-fetch-dest").is_some_and(|kind| kind != "document");
+    if is_embedded
+        || !text("origin").map_or(browser::only_reads(request), |origin| browser::is_own_host(request, origin))
+    {
         return Err(Code::Forbidden.because("this request comes from another origin"));
     }
     Ok(member)

@@ -20,22 +20,13 @@ use tokio::io::AsyncWriteExt;
 use tokio_util::io::ReaderStream;
 
 use super::revoked;
-use crate::server::App;
+use crate::{http::browser::cookies, server::App};
 
 const CHUNK_BYTES: usize = 64 << 10;
 const PER_CONNECTION: [&str; 6] = ["connection", "keep-alive", "transfer-encoding", "upgrade", "te", "expect"];
 const CREDENTIALS: [&str; 3] = ["authorization", "proxy-authorization", "cookie"];
 /// Larger than the frames by which a browser keeps a WebSocket alive.
 const LEAST_WORK_BYTES: usize = 64;
-
-pub fn cookies(request: &HttpRequest) -> impl Iterator<Item = &str> {
-    request
-        .headers()
-        .get_all(header::COOKIE)
-        .filter_map(|line| line.to_str().ok())
-        .flat_map(|line| line.split(';'))
-        .map(str::trim)
-}
 
 pub async fn pass(
     app: Data<App>,

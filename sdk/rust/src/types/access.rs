@@ -19,7 +19,19 @@ pub enum Role {
 #[serde(tag = "kind", rename_all = "lowercase")]
 pub enum Identity {
     Operator,
-    Tenant { tenant: String, key: String, role: Role, scopes: Vec<String>, suspended: bool, limits: Limits },
+    /// One who has named no tenant, and is no operator.
+    User {
+        email: String,
+    },
+    Tenant {
+        tenant: String,
+        /// The key's name, or the user's email address.
+        key: String,
+        role: Role,
+        scopes: Vec<String>,
+        suspended: bool,
+        limits: Limits,
+    },
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -29,7 +41,7 @@ pub struct NewKey {
     /// The default is `developer`.
     #[serde(default)]
     pub role: Role,
-    /// Narrows the role: `infer`, `infer:ENDPOINT`, `read`, `deploy`, `billing`, `keys` or `audit`.
+    /// Narrows the role: `infer`, `infer:ENDPOINT`, `read`, `deploy`, `run`, `billing`, `keys`, `members` or `audit`.
     pub scopes: Option<Vec<String>>,
     /// A key never outlives the key that made it.
     pub expires_at: Option<DateTime<Utc>>,

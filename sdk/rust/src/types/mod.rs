@@ -10,6 +10,7 @@ mod plans;
 mod serving;
 mod tenants;
 mod tuning;
+mod users;
 mod vms;
 mod workloads;
 
@@ -22,6 +23,7 @@ use serde::{Deserialize, Deserializer, Serialize};
 pub use serving::*;
 pub use tenants::*;
 pub use tuning::*;
+pub use users::*;
 use utoipa::{IntoParams, ToSchema};
 pub use vms::*;
 pub use workloads::*;
@@ -57,6 +59,9 @@ pub struct Problem {
     /// What went wrong, for programs. A code never changes.
     #[schema(example = "not_found")]
     pub code: String,
+    /// The field of the body that is at fault, such as `setup.cpu`, where that is known.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub field: Option<String>,
 }
 
 /// Tells a field that is null from one that is absent.

@@ -254,3 +254,35 @@ pub struct Offer {
     /// How many it has of each type.
     pub gpus: BTreeMap<String, u32>,
 }
+
+/// A sandbox's machine, a node or a host, with what is held of it.
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct Machine {
+    pub name: String,
+    pub isolation: Isolation,
+    /// Whether anything new can start on it.
+    pub open: bool,
+    pub cpu: f64,
+    pub memory_bytes: u64,
+    /// These two leave out endpoints in containers, for which only GPUs are set aside.
+    pub used_cpu: f64,
+    pub used_memory_bytes: u64,
+    pub gpus: Vec<MachineGpu>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct MachineGpu {
+    pub id: String,
+    pub gpu_type: String,
+    pub holders: Vec<GpuHolder>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
+pub struct GpuHolder {
+    pub tenant: String,
+    /// These two are null for an endpoint.
+    pub kind: Option<WorkloadKind>,
+    pub name: Option<String>,
+    /// Of this GPU, up to 1.
+    pub share: f64,
+}

@@ -14,7 +14,7 @@ use super::parsed;
 use crate::{
     http::{
         api::{Reply, created, list, ok, operator::apply, page},
-        auth::{AsOperator, Can, SeeBill},
+        auth::{AsOperator, Can, Read, SeeBill},
         body::Json,
         render,
     },
@@ -22,8 +22,15 @@ use crate::{
 };
 
 pub fn routes(config: &mut ServiceConfig) {
-    config.service(list_offered_plans).service(estimate_cost).service(estimate_cost_for_all_plans);
+    config.service(get_prices).service(list_offered_plans).service(estimate_cost).service(estimate_cost_for_all_plans);
     config.service(list_plans).service(create_plan).service(get_plan).service(revise_plan).service(list_plan_versions);
+}
+
+/// Show the tenant's own plan, so that whoever can start something can see its price.
+#[utoipa::path(tag = "billing", security(("tenant" = ["read"])), responses((status = 200, body = Plan)))]
+#[get("/prices")]
+async fn get_prices(by: Can<Read>, app: Data<App>) -> Reply {
+    ok(render::plan(app.billing.plan_of(by.tenant()).await?))
 }
 
 /// List the tenant's own plan, and those that are not private.

@@ -3,7 +3,7 @@ use actix_web::{
     web::{Data, Path, Query},
 };
 use anser_base::Code;
-use anser_client::types::{CreatedHost, Host, HostChange, HostRemoval, List, NewHost, PageQuery, Scheduling};
+use anser_client::types::{CreatedHost, Host, HostChange, HostRemoval, List, Machine, NewHost, PageQuery, Scheduling};
 use anser_libvirt::{Intent, join};
 use utoipa_actix_web::service_config::ServiceConfig;
 
@@ -19,7 +19,7 @@ use crate::{
 
 pub fn routes(config: &mut ServiceConfig) {
     config.service(add_host).service(list_hosts).service(get_host).service(change_host).service(remove_host);
-    config.service(release_gpu).service(join_as_host);
+    config.service(release_gpu).service(join_as_host).service(list_machines);
 }
 
 /// Add a hypervisor, and get the token that it joins with.
@@ -28,6 +28,13 @@ pub fn routes(config: &mut ServiceConfig) {
 async fn add_host(by: AsOperator, app: Data<App>, body: Json<NewHost>) -> Reply {
     let (host, token) = app.hypervisors.add_host(&by, body.0.name.parse()?, &app.public_url).await?;
     created(CreatedHost { host: render::host(host), token })
+}
+
+/// List every machine that workloads run on, and who holds its GPUs.
+#[utoipa::path(params(PageQuery), responses((status = 200, body = List<Machine>)))]
+#[get("/operator/machines")]
+async fn list_machines(by: AsOperator, app: Data<App>, query: Query<PageQuery>) -> Reply {
+    list(page(query.0).of(app.provisioner.occupancy(&by).await?, |it| &it.machine.name)?, render::machine)
 }
 
 /// List the hypervisors.

@@ -14,7 +14,7 @@ use bytes::BytesMut;
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 
 use crate::{
-    http::{api::Reply, workspace_origin::revoked},
+    http::{api::Reply, browser, workspace_origin::revoked},
     server::App,
 };
 
@@ -39,7 +39,8 @@ pub async fn open(
         (other, _) => return Err(Error::not_found("service", other).into()),
     };
     let (response, session, messages) =
-        actix_ws::handle(&request, body).map_err(|_| Code::InvalidRequest.because("a tunnel is a WebSocket"))?;
+        actix_ws::handle_with_protocols(&request, body, browser::tenant_protocol(&request).as_slice())
+            .map_err(|_| Code::InvalidRequest.because("a tunnel is a WebSocket"))?;
     let permit = app.provisioner.stream_permit(by.tenant())?;
     let channel = app.provisioner.connect(by.tenant(), workload, service).await?;
     actix_web::rt::spawn(async move {

@@ -1,0 +1,30 @@
+//! Who holds what on each machine.
+
+use anser_client::{
+    Client,
+    types::{GpuHolder, MachineGpu},
+};
+use anyhow::Result;
+
+use super::output::{self, Output};
+
+pub async fn list(client: &Client, out: Output) -> Result<()> {
+    out.list(client.machines().await?, ["NAME", "ISOLATION", "OPEN", "CPU", "MEMORY", "GPUS"], |it| {
+        [
+            it.name.clone(),
+            output::word(it.isolation),
+            if it.open { "yes" } else { "no" }.into(),
+            format!("{} of {}", it.used_cpu, it.cpu),
+            format!("{} of {}", output::size(it.used_memory_bytes), output::size(it.memory_bytes)),
+            it.gpus.iter().map(describe).collect::<Vec<_>>().join("\n"),
+        ]
+    })
+}
+
+fn describe(MachineGpu { gpu_type, holders, .. }: &MachineGpu) -> String {
+    let holder = |GpuHolder { tenant, name, share, .. }: &GpuHolder| {
+        format!("{tenant}/{} ({share})", name.as_deref().unwrap_or("an endpoint"))
+    };
+    let holders: Vec<_> = holders.iter().map(holder).collect();
+    format!("{gpu_type}: {}", if holders.is_empty() { "free".into() } else { holders.join(", ") })
+}
