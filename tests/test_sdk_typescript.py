@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 from support import models
+from support.api import Client
 from support.drivers import only_on
 from support.tensors import DTYPES
 from support.waiting import PATIENCE
@@ -172,3 +173,17 @@ def test_retries(project, server, tenant):
 @only_on("sandbox")
 def test_jobs_and_logs(project, user, executable):
     node_tests(project, "jobs", user, ANSER_BIN=executable)
+
+
+@only_on("sandbox")
+def test_a_page_in_chromium(project, examples, cloud, user):
+    if not shutil.which("chromium"):
+        pytest.skip("needs chromium")
+    credentials = {"email": "owner@example.com", "password": "a long enough password"}
+    invitation = {"email": credentials["email"], "role": "owner"}
+    link = cloud.operator.post(f"operator/tenants/{user.name}/invitations", invitation).expect(201)["url"]
+    Client(cloud).post("auth/sign-up", credentials | {"invitation": link.split("#")[1]}).expect(201)
+    (example,) = (script for script in examples["manual"] if "deployChosen" in script.read_text())
+
+    variables = {"CREDENTIALS": json.dumps(credentials), "EXAMPLE": example, "PATIENCE": str(PATIENCE)}
+    node_tests(project, "browser", user, ANSER_TENANT=user.name, **variables)

@@ -64,6 +64,12 @@ test("a refusal is an AnserError in each protocol", async () => {
   await assert.rejects(new Client({ apiKey: "wrong" }).usage(), { status: 401, code: "unauthenticated" });
 });
 
+test("a refusal names the field at fault", async () => {
+  const body = { email: "no address", role: "viewer" };
+
+  await assert.rejects(client.api.POST("/api/v1/invitations", { body }), { code: "invalid_request", field: "email" });
+});
+
 test("a name never reaches another route", async (t) => {
   const { url, seen } = await proxy(t, /./);
   const { api } = new Client({ url });
