@@ -1,10 +1,13 @@
 """Where the Python client finds its server and its key."""
 
+from urllib.parse import parse_qsl
+
 import pytest
 
 from support import sdk_python
-from support.api import HOST
+from support.api import HOST, Client
 from support.sdk_python import anser, errors
+from support.waiting import PATIENCE
 
 
 @pytest.fixture(autouse=True)
@@ -76,3 +79,23 @@ def test_a_server_on_loopback_is_called_without_a_proxy(server, tenant, monkeypa
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("http_proxy", f"http://{server.grpc_address}")
     assert tenant_of(url=server.url, api_key=tenant.key) == tenant.name
+
+
+def test_a_person_who_logged_in_through_the_browser_picks_among_their_tenants(start_server, cli, monkeypatch):
+    server = start_server(sign_up="open")
+    browser, page = Client(server), {"Origin": server.url}
+    person = {"email": "owner+python@example.com", "password": "a long enough password"}
+    page["Cookie"] = browser.post("auth/sign-up", person, page).headers["Set-Cookie"].partition(";")[0]
+    browser.post("user/tenants", {"name": "first"}, page).expect(201)
+    with cli.started("login", "--browser", "--url", server.url) as login:
+        link = next(line for line in login.stdout if "#" in line).strip()
+        browser.post("user/sign-ins", dict(parse_qsl(link.partition("#")[2])), page).expect(201)
+        assert login.wait(PATIENCE) == 0
+
+    with anser.Client() as client:
+        for _ in range(2):
+            user = client.api.create_own_tenant(name="second", idempotency_key="once")
+        assert (user.email, client.api.whoami().tenant) == (person["email"], "first")
+        assert client.api.update_member(user.email, role="owner").email == user.email
+    monkeypatch.setenv("ANSER_TENANT", "second")
+    assert tenant_of() == "second"

@@ -52,6 +52,11 @@ class Consumption(TypedDict, total=False):
     gpu_type: str | None
 
 
+class Credentials(TypedDict, total=False):
+    email: Required[str]
+    password: Required[str]
+
+
 class Deployment(TypedDict, total=False):
     """What an endpoint should serve. What is left out stays as it is, or on a new endpoint has its
     default.
@@ -104,6 +109,10 @@ class Deployment(TypedDict, total=False):
     """If `model` is given, the default is its latest version."""
 
 
+class ForgottenPassword(TypedDict, total=False):
+    email: Required[str]
+
+
 class HostChange(TypedDict, total=False):
     scheduling: Required[Literal["cordoned", "draining", "open"] | str]
 
@@ -133,6 +142,12 @@ class LimitsUpdate(TypedDict, total=False):
     workloads: int | None
 
 
+class LinkToken(TypedDict, total=False):
+    """What follows the `#` in a link."""
+
+    token: Required[str]
+
+
 class Load(TypedDict, total=False):
     """With `qps` or `usage`, a load for next month. With neither, a month that a tenant has had."""
 
@@ -144,6 +159,10 @@ class Load(TypedDict, total=False):
     """Whose month. Only the operator gives this."""
     usage: Sequence[Consumption]
     """For the whole month. Requests here are spread evenly over it."""
+
+
+class MemberUpdate(TypedDict, total=False):
+    role: Required[Literal["billing", "developer", "owner", "viewer"] | str]
 
 
 class Mount(TypedDict, total=False):
@@ -194,6 +213,11 @@ class NewHost(TypedDict, total=False):
     name: Required[str]
 
 
+class NewInvitation(TypedDict, total=False):
+    email: Required[str]
+    role: Literal["billing", "developer", "owner", "viewer"] | str
+
+
 class NewJob(TypedDict, total=False):
     archive: str | None
     """The SHA-256 of an uploaded archive, which is unpacked into the working folder."""
@@ -219,11 +243,17 @@ class NewKey(TypedDict, total=False):
     """A key never outlives the key that made it."""
     role: Literal["billing", "developer", "owner", "viewer"] | str
     scopes: Sequence[str] | None
-    """Narrows the role: `infer`, `infer:ENDPOINT`, `read`, `deploy`, `billing`, `keys` or `audit`."""
+    """Narrows the role: `infer`, `infer:ENDPOINT`, `read`, `deploy`, `run`, `billing`, `keys`, `members`
+    or `audit`.
+    """
 
 
 class NewKeyCap(TypedDict, total=False):
     cap: Required[str]
+
+
+class NewOperator(TypedDict, total=False):
+    email: Required[str]
 
 
 class NewPayment(TypedDict, total=False):
@@ -349,6 +379,20 @@ class NewWorkspace(TypedDict, total=False):
     """What a job or a workspace runs on, and with."""
 
 
+class OwnTenant(TypedDict, total=False):
+    name: Required[str]
+
+
+class PasswordChange(TypedDict, total=False):
+    current_password: Required[str]
+    password: Required[str]
+
+
+class PasswordReset(TypedDict, total=False):
+    password: Required[str]
+    token: Required[str]
+
+
 class Rate(TypedDict, total=False):
     qps: Required[float]
     minutes_per_day: int | None
@@ -393,6 +437,29 @@ class Setup(TypedDict, total=False):
     volumes: Sequence[Mount]
 
 
+class SignInApproval(TypedDict, total=False):
+    """The command line makes up a secret, and shows the browser only its hash."""
+
+    device: Required[str]
+    sha256: Required[str]
+    """In hexadecimal."""
+
+
+class SignUp(TypedDict, total=False):
+    email: Required[str]
+    password: Required[str]
+    """From 12 to 256 characters."""
+    invitation: str | None
+    """The token of an invitation to this address, which is then accepted."""
+    name: str | None
+    """What to call the person."""
+
+
+class SingleSignOn(TypedDict, total=False):
+    invitation: str | None
+    """The token of an invitation to accept on the way."""
+
+
 class TenantAccountUpdate(TypedDict, total=False):
     """What is left out stays as it is."""
 
@@ -433,3 +500,7 @@ class TuningRequest(TypedDict, total=False):
     """The largest relative error, |found - original| / |original|, that one row of a float output may
     have, alone or in a batch. Above 0 and at most 1. The default allows only rounding.
     """
+
+
+class UserUpdate(TypedDict, total=False):
+    name: str | None

@@ -124,6 +124,22 @@ class CreatedHost(Reply):
     """Why it is silent."""
 
 
+class CreatedInvitation(Reply):
+    created_at: datetime.datetime
+    email: str
+    expires_at: datetime.datetime
+    id: str
+    invited_by: str
+    """As the audit log has it."""
+    mailed: bool
+    """If not, hand the link over yourself."""
+    url: str
+    """Shown this once."""
+    role: Literal["billing", "developer", "owner", "viewer"] | str | None = None
+    tenant: str | None = None
+    """These two are null in an invitation to be an operator."""
+
+
 class CreatedKey(Reply):
     created_at: datetime.datetime
     hint: str
@@ -273,6 +289,14 @@ class Execution(Reply):
     """Null for all the worker's."""
 
 
+class GpuHolder(Reply):
+    share: float
+    """Of this GPU, up to 1."""
+    tenant: str
+    kind: Literal["build", "job", "vm", "workspace"] | str | None = None
+    name: str | None = None
+
+
 class Host(Reply):
     """A hypervisor."""
 
@@ -313,8 +337,10 @@ class HostGpu(Reply):
 class Identity(Reply):
     """Whom a credential stands for."""
 
-    kind: Literal["operator", "tenant"] | str
+    kind: Literal["operator", "tenant", "user"] | str
+    email: str | None = None
     key: str | None = None
+    """The key's name, or the user's email address."""
     limits: Limits | None = None
     role: Literal["billing", "developer", "owner", "viewer"] | str | None = None
     scopes: list[str] | None = None
@@ -337,6 +363,18 @@ class Image(Reply):
 
 class InferenceError(Reply):
     error: str
+
+
+class Invitation(Reply):
+    created_at: datetime.datetime
+    email: str
+    expires_at: datetime.datetime
+    id: str
+    invited_by: str
+    """As the audit log has it."""
+    role: Literal["billing", "developer", "owner", "viewer"] | str | None = None
+    tenant: str | None = None
+    """These two are null in an invitation to be an operator."""
 
 
 class Invoice(Reply):
@@ -420,6 +458,34 @@ class Limits(Reply):
     """For inference. Null is no limit."""
 
 
+class Link(Reply):
+    """It works once."""
+
+    expires_at: datetime.datetime
+    url: str
+
+
+class Machine(Reply):
+    """A sandbox's machine, a node or a host, with what is held of it."""
+
+    cpu: float
+    gpus: list[MachineGpu]
+    isolation: Literal["container", "vm"] | str
+    memory_bytes: int
+    name: str
+    open: bool
+    """Whether anything new can start on it."""
+    used_cpu: float
+    """These two leave out endpoints in containers, for which only GPUs are set aside."""
+    used_memory_bytes: int
+
+
+class MachineGpu(Reply):
+    gpu_type: str
+    holders: list[GpuHolder]
+    id: str
+
+
 class Measurement(Reply):
     """The engine's speed alone, for one replica."""
 
@@ -429,6 +495,15 @@ class Measurement(Reply):
     """The largest, over the sample's rows and the model's outputs."""
     rows_per_second: float
     """In batches of that size."""
+
+
+class Member(Reply):
+    """A user in a tenant."""
+
+    email: str
+    joined_at: datetime.datetime
+    name: str
+    role: Literal["billing", "developer", "owner", "viewer"] | str
 
 
 class MetricPoint(Reply):
@@ -520,6 +595,20 @@ class OpenAiErrorError(Reply):
     param: str | None = None
 
 
+class OpenedInvitation(Reply):
+    created_at: datetime.datetime
+    email: str
+    expires_at: datetime.datetime
+    id: str
+    invited_by: str
+    """As the audit log has it."""
+    has_account: bool
+    """Whether to sign in and accept it, rather than sign up with it."""
+    role: Literal["billing", "developer", "owner", "viewer"] | str | None = None
+    tenant: str | None = None
+    """These two are null in an invitation to be an operator."""
+
+
 class OperatorKey(Reply):
     created_at: datetime.datetime
     hint: str
@@ -582,6 +671,8 @@ class Problem(Reply):
     status: int
     title: str
     """The name of the HTTP status."""
+    field: str | None = None
+    """The field of the body that is at fault, such as `setup.cpu`, where that is known."""
 
 
 class Promotion(Reply):
@@ -624,6 +715,20 @@ class Secret(Reply):
     updated_at: datetime.datetime
 
 
+class ServerInfo(Reply):
+    """What a page must know before anyone has signed in."""
+
+    currency: str
+    sends_mail: bool
+    sign_up: Literal["closed", "invitation", "open"] | str
+    takes_cards: bool
+    url: str
+    """The address at which people and their programs reach it."""
+    version: str
+    single_sign_on: str | None = None
+    """What people call the provider of single sign-on, if there is one."""
+
+
 class Setup(Reply):
     """What a job or a workspace runs on, and with."""
 
@@ -653,6 +758,19 @@ class Setup(Reply):
 class Signature(Reply):
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]
+
+
+class SignIn(Reply):
+    address: str
+    """The IP address that it was made from."""
+    created_at: datetime.datetime
+    current: bool
+    """Whether this call was made with it."""
+    device: str
+    """The browser's `User-Agent`, or what the command line called its machine."""
+    expires_at: datetime.datetime
+    id: str
+    kind: Literal["browser", "command_line"] | str
 
 
 class Snapshot(Reply):
@@ -781,6 +899,24 @@ class UsageLine(Reply):
     key: str | None = None
     labels: dict[str, str] | None = None
     preemptible: bool | None = None
+
+
+class User(Reply):
+    created_at: datetime.datetime
+    email: str
+    has_password: bool
+    name: str
+    """It may be empty."""
+    operator: bool
+    single_sign_on: bool
+    tenants: list[UserTenant]
+
+
+class UserTenant(Reply):
+    """A tenant that a user can name in the header `Anser-Tenant`."""
+
+    name: str
+    role: Literal["billing", "developer", "owner", "viewer"] | str
 
 
 class Verdict(Reply):

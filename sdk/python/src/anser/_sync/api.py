@@ -136,6 +136,11 @@ class Api:
         call = Call("GET", "/api/v1/plans", query={"limit": page_size})
         return self._transport.items(call, types.Plan)
 
+    def get_prices(self) -> types.Plan:
+        """Show the tenant's own plan, so that whoever can start something can see its price."""
+        call = Call("GET", "/api/v1/prices")
+        return self._transport.call(call, types.Plan)
+
     def take_stripe_webhook(self, body: Mapping[str, Any], /, *, idempotency_key: str | None = None) -> None:
         """For Stripe, which signs its events in the `Stripe-Signature` header instead of sending a key."""
         call = Call("POST", "/api/v1/stripe/webhook", json=body, idempotency_key=idempotency_key or new_key())
@@ -261,6 +266,101 @@ class Api:
         call = Call("GET", "/api/v1/whoami")
         return self._transport.call(call, types.Identity)
 
+    def forget_password(self, **fields: Unpack[params.ForgottenPassword]) -> None:
+        """Have a link for a new password mailed, if the address has an account."""
+        call = Call("POST", "/api/v1/auth/forgot-password", json=fields)
+        self._transport.send(call)
+
+    def open_invitation(self, **fields: Unpack[params.LinkToken]) -> types.OpenedInvitation:
+        """See what an invitation is to, without accepting it."""
+        call = Call("POST", "/api/v1/auth/invitation", json=fields)
+        return self._transport.call(call, types.OpenedInvitation)
+
+    def sign_in_by_link(self, **fields: Unpack[params.LinkToken]) -> types.User:
+        """Exchange the link that `anser demo` prints for a cookie."""
+        call = Call("POST", "/api/v1/auth/link", json=fields)
+        return self._transport.call(call, types.User)
+
+    def reset_password(self, **fields: Unpack[params.PasswordReset]) -> types.User:
+        """Choose a new password, end every sign-in, and get a new cookie."""
+        call = Call("POST", "/api/v1/auth/reset-password", json=fields)
+        return self._transport.call(call, types.User)
+
+    def sign_in(self, **fields: Unpack[params.Credentials]) -> types.User:
+        """Exchange a password for a cookie."""
+        call = Call("POST", "/api/v1/auth/sign-in", json=fields)
+        return self._transport.call(call, types.User)
+
+    def sign_up(self, **fields: Unpack[params.SignUp]) -> types.User:
+        """Make an account, and get its cookie."""
+        call = Call("POST", "/api/v1/auth/sign-up", json=fields)
+        return self._transport.call(call, types.User)
+
+    def begin_single_sign_on(self, **fields: Unpack[params.SingleSignOn]) -> types.Link:
+        """Get the address at which this browser signs in with the provider."""
+        call = Call("POST", "/api/v1/auth/sso", json=fields)
+        return self._transport.call(call, types.Link)
+
+    def finish_single_sign_on(self, *, code: str | None = None, state: str | None = None) -> None:
+        """Where the provider sends a browser back to."""
+        call = Call("GET", "/api/v1/auth/sso/callback", query={"code": code, "state": state})
+        self._transport.send(call)
+
+    def get_user(self) -> types.User:
+        """Show the user, and its tenants."""
+        call = Call("GET", "/api/v1/user")
+        return self._transport.call(call, types.User)
+
+    def update_user(self, **fields: Unpack[params.UserUpdate]) -> types.User:
+        """Change the user's name."""
+        call = Call("PATCH", "/api/v1/user", json=fields)
+        return self._transport.call(call, types.User)
+
+    def accept_invitation(
+        self, *, idempotency_key: str | None = None, **fields: Unpack[params.LinkToken]
+    ) -> types.User:
+        """Accept an invitation to the user's address."""
+        call = Call(
+            "POST", "/api/v1/user/invitations", json=fields, idempotency_key=idempotency_key or new_key()
+        )
+        return self._transport.call(call, types.User)
+
+    def change_password(self, **fields: Unpack[params.PasswordChange]) -> None:
+        """Change the password, and end the other sign-ins."""
+        call = Call("PUT", "/api/v1/user/password", json=fields)
+        self._transport.send(call)
+
+    def list_sign_ins(self, *, page_size: int | None = None) -> Iterator[types.SignIn]:
+        """List where the user is signed in, newest first."""
+        call = Call("GET", "/api/v1/user/sign-ins", query={"limit": page_size})
+        return self._transport.items(call, types.SignIn)
+
+    def approve_sign_in(
+        self, *, idempotency_key: str | None = None, **fields: Unpack[params.SignInApproval]
+    ) -> types.SignIn:
+        """From a browser, let `anser login` in as this user."""
+        call = Call(
+            "POST", "/api/v1/user/sign-ins", json=fields, idempotency_key=idempotency_key or new_key()
+        )
+        return self._transport.call(call, types.SignIn)
+
+    def revoke_sign_in(self, id: str, /) -> None:
+        """End a sign-in, and the tokens made from it. The id `current` signs out."""
+        call = Call("DELETE", f"/api/v1/user/sign-ins/{segment(id)}")
+        self._transport.send(call)
+
+    def create_own_tenant(
+        self, *, idempotency_key: str | None = None, **fields: Unpack[params.OwnTenant]
+    ) -> types.User:
+        """Under open sign-up, create a prepaid tenant and own it."""
+        call = Call("POST", "/api/v1/user/tenants", json=fields, idempotency_key=idempotency_key or new_key())
+        return self._transport.call(call, types.User)
+
+    def leave_tenant(self, name: str, /) -> None:
+        """Leave a tenant."""
+        call = Call("DELETE", f"/api/v1/user/tenants/{segment(name)}")
+        self._transport.send(call)
+
     def list_endpoints(self, *, page_size: int | None = None) -> Iterator[types.Endpoint]:
         """List the tenant's endpoints."""
         call = Call("GET", "/api/v1/endpoints", query={"limit": page_size})
@@ -370,6 +470,11 @@ class Api:
         call = Call("GET", "/api/v1/openapi.json")
         return self._transport.call(call, dict[str, Any])
 
+    def get_server_info(self) -> types.ServerInfo:
+        """How one gets into this server, and pays it."""
+        call = Call("GET", "/api/v1/server")
+        return self._transport.call(call, types.ServerInfo)
+
     def healthz(self) -> None:
         """Whether the server is serving."""
         call = Call("GET", "/healthz")
@@ -472,6 +577,38 @@ class Api:
         """
         call = Call("GET", f"/api/v1/vms/{segment(name)}/tunnels/{segment(service)}")
         return self._transport.connect(call)
+
+    def list_invitations(self, *, page_size: int | None = None) -> Iterator[types.Invitation]:
+        """List the invitations that are open, newest first."""
+        call = Call("GET", "/api/v1/invitations", query={"limit": page_size})
+        return self._transport.items(call, types.Invitation)
+
+    def invite_member(
+        self, *, idempotency_key: str | None = None, **fields: Unpack[params.NewInvitation]
+    ) -> types.CreatedInvitation:
+        """Invite someone, to a role that can do no more than the caller."""
+        call = Call("POST", "/api/v1/invitations", json=fields, idempotency_key=idempotency_key or new_key())
+        return self._transport.call(call, types.CreatedInvitation)
+
+    def revoke_invitation(self, id: str, /) -> None:
+        """Withdraw an invitation."""
+        call = Call("DELETE", f"/api/v1/invitations/{segment(id)}")
+        self._transport.send(call)
+
+    def list_members(self, *, page_size: int | None = None) -> Iterator[types.Member]:
+        """List the tenant's users."""
+        call = Call("GET", "/api/v1/members", query={"limit": page_size})
+        return self._transport.items(call, types.Member)
+
+    def remove_member(self, email: str, /) -> None:
+        """Remove a user from the tenant. The keys that it has made stay."""
+        call = Call("DELETE", f"/api/v1/members/{segment(email)}")
+        self._transport.send(call)
+
+    def update_member(self, email: str, /, **fields: Unpack[params.MemberUpdate]) -> types.Member:
+        """Change a user's role."""
+        call = Call("PATCH", f"/api/v1/members/{segment(email)}", json=fields)
+        return self._transport.call(call, types.Member)
 
     def list_models(self, *, page_size: int | None = None) -> Iterator[types.Model]:
         """List the tenant's models."""
@@ -632,6 +769,25 @@ class Api:
         call = Call("DELETE", f"/api/v1/operator/images/{segment(name)}")
         self._transport.send(call)
 
+    def list_all_invitations(self, *, page_size: int | None = None) -> Iterator[types.Invitation]:
+        """List every invitation that is open, newest first."""
+        call = Call("GET", "/api/v1/operator/invitations", query={"limit": page_size})
+        return self._transport.items(call, types.Invitation)
+
+    def invite_operator(
+        self, *, idempotency_key: str | None = None, **fields: Unpack[params.NewOperator]
+    ) -> types.CreatedInvitation:
+        """Invite someone to be an operator."""
+        call = Call(
+            "POST", "/api/v1/operator/invitations", json=fields, idempotency_key=idempotency_key or new_key()
+        )
+        return self._transport.call(call, types.CreatedInvitation)
+
+    def revoke_any_invitation(self, id: str, /) -> None:
+        """Withdraw any invitation."""
+        call = Call("DELETE", f"/api/v1/operator/invitations/{segment(id)}")
+        self._transport.send(call)
+
     def list_all_invoices(
         self, *, tenant: str | None = None, month: str | None = None, page_size: int | None = None
     ) -> Iterator[types.Invoice]:
@@ -683,6 +839,11 @@ class Api:
             "POST", "/api/v1/operator/keys", json=fields, idempotency_key=idempotency_key or new_key()
         )
         return self._transport.call(call, types.CreatedOperatorKey)
+
+    def list_machines(self, *, page_size: int | None = None) -> Iterator[types.Machine]:
+        """List every machine that workloads run on, and who holds its GPUs."""
+        call = Call("GET", "/api/v1/operator/machines", query={"limit": page_size})
+        return self._transport.items(call, types.Machine)
 
     def list_plans(self, *, page_size: int | None = None) -> Iterator[types.Plan]:
         """List the plans."""
@@ -763,6 +924,18 @@ class Api:
         )
         self._transport.send(call)
 
+    def invite_tenant_member(
+        self, name: str, /, *, idempotency_key: str | None = None, **fields: Unpack[params.NewInvitation]
+    ) -> types.CreatedInvitation:
+        """Invite someone to a tenant, such as its first owner."""
+        call = Call(
+            "POST",
+            f"/api/v1/operator/tenants/{segment(name)}/invitations",
+            json=fields,
+            idempotency_key=idempotency_key or new_key(),
+        )
+        return self._transport.call(call, types.CreatedInvitation)
+
     def create_tenant_key(
         self, name: str, /, *, idempotency_key: str | None = None, **fields: Unpack[params.NewKey]
     ) -> types.CreatedKey:
@@ -781,6 +954,11 @@ class Api:
         """List a tenant's ledger, newest first."""
         call = Call("GET", f"/api/v1/operator/tenants/{segment(name)}/ledger", query={"limit": page_size})
         return self._transport.items(call, types.Transfer)
+
+    def list_tenant_members(self, name: str, /, *, page_size: int | None = None) -> Iterator[types.Member]:
+        """List a tenant's users."""
+        call = Call("GET", f"/api/v1/operator/tenants/{segment(name)}/members", query={"limit": page_size})
+        return self._transport.items(call, types.Member)
 
     def list_tenant_payments(
         self, name: str, /, *, page_size: int | None = None
@@ -841,6 +1019,30 @@ class Api:
             query={"from": from_, "to": to, "group_by": group_by},
         )
         return self._transport.download(call)
+
+    def list_users(self, *, page_size: int | None = None) -> Iterator[types.User]:
+        """List the users."""
+        call = Call("GET", "/api/v1/operator/users", query={"limit": page_size})
+        return self._transport.items(call, types.User)
+
+    def delete_user(self, email: str, /) -> None:
+        """Delete a user. Its tenants stay, with their keys."""
+        call = Call("DELETE", f"/api/v1/operator/users/{segment(email)}")
+        self._transport.send(call)
+
+    def dismiss_operator(self, email: str, /) -> None:
+        """Make an operator an ordinary user."""
+        call = Call("DELETE", f"/api/v1/operator/users/{segment(email)}/operator")
+        self._transport.send(call)
+
+    def issue_password_reset(self, email: str, /, *, idempotency_key: str | None = None) -> types.Link:
+        """Make a link with which a user chooses a new password."""
+        call = Call(
+            "POST",
+            f"/api/v1/operator/users/{segment(email)}/password-reset",
+            idempotency_key=idempotency_key or new_key(),
+        )
+        return self._transport.call(call, types.Link)
 
     def list_active_workloads(self, *, page_size: int | None = None) -> Iterator[types.Workload]:
         """List every tenant's workloads that have not ended, newest first."""
