@@ -3,19 +3,23 @@
 import os
 import shutil
 from contextlib import ExitStack, contextmanager
+from fnmatch import fnmatch
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
-from support.api import HOST
 from support.waiting import PATIENCE
 
 AXE = Path(__file__).parents[2] / "gateway/portal/node_modules/axe-core/axe.min.js"
 PASSWORD = "a long enough password"
 DESKTOP, PHONE = {"width": 1360, "height": 900}, {"width": 390, "height": 844}
+LOCAL_HOSTS = ["127.0.0.1", "127.0.0.2", "localhost", "*.localhost"]
 FLAGS = [
+    # Playwright's routing could refuse other hosts too, but it stalls the page while a test waits elsewhere.
+    "--host-resolver-rules=MAP * ~NOTFOUND, " + ", ".join(f"EXCLUDE {host}" for host in LOCAL_HOSTS),
+    "--no-proxy-server",
     "--disable-background-networking",
     "--disable-component-update",
     "--disable-sync",
@@ -51,19 +55,15 @@ def watched_page(browser):
     """A page with its own cookies. Uncaught errors, policy violations and other hosts fail the test."""
     faults = []
 
-    def is_foreign(url):
-        parts = urlsplit(url)
-        host = parts.hostname or ""
-        is_local = host in (HOST, "localhost") or host.endswith(".localhost")
-        return parts.scheme in ("http", "https") and not is_local
-
-    def refuse(route):
-        faults.append(f"a request to {route.request.url}")
-        route.abort()
+    def watch(request):
+        parts = urlsplit(request.url)
+        is_local = any(fnmatch(parts.hostname or "", pattern) for pattern in LOCAL_HOSTS)
+        if parts.scheme in ("http", "https") and not is_local:
+            faults.append(f"a request to {request.url}")
 
     context = browser.new_context(viewport=DESKTOP, locale="en-US", reduced_motion="reduce")
     context.set_default_timeout(PATIENCE * 1000)
-    context.route(is_foreign, refuse)
+    context.on("request", watch)
     page = context.new_page()
     page.on("pageerror", lambda error: faults.append(error.stack or error.message))
     page.expose_function("reportViolation", lambda violation: faults.append(violation))
@@ -106,13 +106,13 @@ def sign_in_as_operator(page, server):
     return _join(page, server, "operator/invitations")
 
 
-def _settle(page):
+def settle(page):
     expect(page.locator("[aria-busy=true]")).to_have_count(0)
     page.evaluate(SETTLE)
 
 
 def check_accessibility(page):
-    _settle(page)
+    settle(page)
     if not page.evaluate("'axe' in window"):
         # What is evaluated is not subject to the page's policy, which therefore stays on.
         page.evaluate(f"() => {{ {AXE.read_text()} }}")
@@ -136,7 +136,7 @@ def look(page, name):
     def show(scheme, view):
         page.emulate_media(color_scheme=scheme)
         page.set_viewport_size(views[view])
-        _settle(page)
+        settle(page)
 
     expect(page.locator("h1").first).to_be_attached()
     if folder := os.environ.get("ANSER_TEST_SCREENSHOTS"):

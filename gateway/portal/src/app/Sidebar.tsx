@@ -3,8 +3,8 @@ import { BookOpen, Check, ChevronsUpDown, CircleUser, LogOut, Monitor, Moon, Plu
 import { Fragment } from "react";
 import { Link, NavLink } from "react-router";
 
-import { useServerInfo, useSession, useUser } from "@/kit/session";
 import { useAction } from "@/kit/api";
+import { useServerInfo, useSession, useUser } from "@/kit/session";
 import { messageOf } from "@/kit/states";
 
 import logo from "./logo.svg";
@@ -92,7 +92,8 @@ const SCHEMES = [
 function UserMenu() {
   const { name, email } = useUser();
   const { colorScheme, setColorScheme } = useMantineColorScheme();
-  const signOut = useAction(useSession().signOut, { refresh: false });
+  const session = useSession();
+  const signOut = useAction(() => session.signOut(), { refresh: false });
   return (
     <Menu width="target" position="top">
       <Menu.Target>

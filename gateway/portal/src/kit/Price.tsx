@@ -16,10 +16,10 @@ export function Price(use: Use) {
           const { lines, notes } = quote(plan, use);
           return (
             <>
-              {lines.map(({ amount, per }) => (
+              {lines.map(({ amount, per, exact }) => (
                 <Text key={per}>
                   <Text span fw={600} size="lg">
-                    {money(amount, { exact: per !== "per hour" && per !== "per month for storage" })}
+                    {money(amount, { exact })}
                   </Text>{" "}
                   {per}
                 </Text>

@@ -1,8 +1,9 @@
-import { Button, type ButtonProps, Group, Modal, Stack, TextInput } from "@mantine/core";
+import { Button, type ButtonProps, Group, Stack, TextInput } from "@mantine/core";
 import { type ReactNode, useState } from "react";
 
 import { useAction } from "./api";
 import { CodeBlock } from "./code";
+import { Dialog } from "./Dialog";
 import { ErrorNotice, Notice } from "./states";
 
 interface ConfirmProps {
@@ -30,7 +31,7 @@ export function ConfirmDialog({
   const action = useAction(onConfirm);
   const [typed, setTyped] = useState("");
   return (
-    <Modal opened title={title} onClose={() => action.isPending || onClose()}>
+    <Dialog title={title} onClose={() => action.isPending || onClose()}>
       <Stack>
         <div>{children}</div>
         {typeToConfirm && (
@@ -56,7 +57,7 @@ export function ConfirmDialog({
           </Button>
         </Group>
       </Stack>
-    </Modal>
+    </Dialog>
   );
 }
 
@@ -90,8 +91,7 @@ export function SecretDialog({
   onClose: () => void;
 }) {
   return (
-    <Modal
-      opened
+    <Dialog
       title={title}
       size="lg"
       onClose={onClose}
@@ -109,6 +109,6 @@ export function SecretDialog({
           <Button onClick={onClose}>Done</Button>
         </Group>
       </Stack>
-    </Modal>
+    </Dialog>
   );
 }

@@ -82,3 +82,15 @@ export function TextLink({ to, children }: { to: string; children: ReactNode }) 
     </Anchor>
   );
 }
+
+/** Who did something, from the audit log's `user:EMAIL`, `key:NAME` and the like. */
+export function Actor({ label }: { label: string }) {
+  const [, kind, name] = /^(\w+):(.+)$/.exec(label) ?? [];
+  if (!name) return formatWord(label);
+  return (
+    <>
+      {kind !== "user" && <Text span c="dimmed">{`${kind} `}</Text>}
+      {name}
+    </>
+  );
+}

@@ -30,15 +30,20 @@ export function quote(plan: Schemas["Plan"], use: Use) {
   function cost(meter: string, unit: string, quantity: number | undefined, gpuType?: string | null): Big {
     if (!quantity || !Number.isFinite(quantity) || quantity < 0) return new Big(0);
     const prices = plan.prices.filter((price) => price.meter === meter);
-    const price = prices.find((it) => gpuType && it.gpu_type === gpuType) ?? prices.find((it) => !it.gpu_type);
+    // A plan has its GPU types in lower case, however a machine spells them.
+    const typed = prices.find((it) => gpuType && it.gpu_type === gpuType.toLowerCase());
+    const price = typed ?? prices.find((it) => !it.gpu_type);
+    if (!gpuType && prices.some((it) => it.gpu_type)) notes.push("Some types of GPU have a price of their own.");
     const [tier] = price?.graduated ?? price?.volume ?? [];
     if (price?.free) notes.push(`The first ${formatNumber(price.free)} ${unit} of each month are free.`);
     if (tier?.up_to) notes.push(`The price changes after ${formatNumber(tier.up_to)} paid ${unit} in a month.`);
     return new Big(price?.unit_price ?? tier?.unit_price ?? 0).times(quantity);
   }
 
-  const lines: { amount: string; per: string }[] = [];
-  const add = (amount: Big, per: string) => lines.push({ amount: amount.round(12).toFixed(), per });
+  // A sum over resources is shown rounded, and a plan's own price in full.
+  const lines: { amount: string; per: string; exact: boolean }[] = [];
+  const add = (amount: Big, per: string, exact = true) =>
+    lines.push({ amount: amount.round(12).toFixed(), per, exact });
   const addIfPriced = (amount: Big, per: string) => amount.gt(0) && add(amount, per);
 
   if (use.cpu || use.memoryBytes || use.gpu) {
@@ -46,7 +51,7 @@ export function quote(plan: Schemas["Plan"], use: Use) {
     const hourly = cost("cpu_hours", "core-hours", use.cpu)
       .plus(cost("memory_gib_hours", "GiB-hours", (use.memoryBytes ?? 0) / GIB))
       .plus(cost("gpu_hours", "GPU-hours", use.gpu, use.gpuType));
-    add(hourly.times(100 - discount).div(100), "per hour");
+    add(hourly.times(100 - discount).div(100), "per hour", false);
     if (discount) notes.push(`This includes ${discount}% off for being preemptible.`);
   }
   if (use.requests) add(cost("requests", "requests", 1000), "per 1,000 requests");
@@ -54,6 +59,6 @@ export function quote(plan: Schemas["Plan"], use: Use) {
     addIfPriced(cost("inference_seconds", "engine seconds", 1), "per second of engine time");
   if (use.requests && plan.qps) notes.push(`Your plan also charges for ${QPS_FORMS[plan.qps.form]}.`);
   if (use.tokens) addIfPriced(cost("tokens", "tokens", 1_000_000), "per million tokens");
-  if (use.diskBytes) add(cost("storage_gib_months", "GiB-months", use.diskBytes / GIB), "per month for storage");
+  if (use.diskBytes) add(cost("storage_gib_months", "GiB-months", use.diskBytes / GIB), "per month for storage", false);
   return { lines, notes };
 }

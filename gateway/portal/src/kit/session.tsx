@@ -30,13 +30,13 @@ const session = {
     await new Promise((done) => setTimeout(done));
   },
   /** Loads a new document, so that nothing of the user stays in memory. */
-  async signOut() {
+  async signOut(nextPage = "/sign-in") {
     try {
       await api.DELETE("/api/v1/user/sign-ins/{id}", { params: { path: { id: "current" } } });
     } catch (error) {
       if (!isSignedOut(error)) throw error;
     }
-    location.assign("/sign-in");
+    location.assign(nextPage);
   },
 };
 

@@ -1,6 +1,7 @@
-import { Button, Group, Modal, type ModalProps, Stack, Text } from "@mantine/core";
+import { Button, Group, type ModalProps, Stack, Text } from "@mantine/core";
 import { type ReactNode, useEffect, useRef } from "react";
 
+import { Dialog } from "../Dialog";
 import { ErrorNotice } from "../states";
 import type { FormState } from "./useForm";
 
@@ -55,8 +56,8 @@ type DialogProps<Values extends object> = FormProps<Values> & {
 /** Open for as long as it is rendered. A stray click does not lose what was typed. */
 export function FormDialog<Values extends object>({ title, onClose, size, ...props }: DialogProps<Values>) {
   return (
-    <Modal opened title={title} size={size} closeOnClickOutside={false} onClose={() => props.form.pending || onClose()}>
+    <Dialog title={title} size={size} closeOnClickOutside={false} onClose={() => props.form.pending || onClose()}>
       <Form {...props} onCancel={onClose} />
-    </Modal>
+    </Dialog>
   );
 }

@@ -89,6 +89,11 @@ export function NameField<Values extends object>(props: TextProps<Values>) {
   return <Line required {...props} builtIn={matching(/^[A-Za-z0-9][\w.-]{0,127}$/, message)} />;
 }
 
+export function EmailField<Values extends object>(props: TextProps<Values>) {
+  const builtIn = matching(/^[^\s@]+@[^\s@]+$/, "Enter an email address.");
+  return <Line required type="email" {...props} builtIn={builtIn} />;
+}
+
 /** The value is the text as typed: send `optional(value, Number)`. */
 export function NumberField<Values extends object>({
   min = 0,

@@ -1,5 +1,6 @@
 import { AnserError } from "anser";
 import { type FormEvent, useState } from "react";
+import { flushSync } from "react-dom";
 
 import { useAction } from "../api";
 import { messageOf } from "../states";
@@ -72,8 +73,8 @@ export function useForm<Values extends object, Result = unknown>({
     if (action.isPending) return;
     const element = event.currentTarget;
     function show(found: typeof errors) {
-      setErrors(found);
-      requestAnimationFrame(() => element.querySelector<HTMLElement>("[aria-invalid=true]")?.focus());
+      flushSync(() => setErrors(found));
+      element.querySelector<HTMLElement>("[aria-invalid=true]")?.focus();
     }
     const found = Object.fromEntries([...fields].map(([name, { check }]) => [name, check()]));
     setFailure(undefined);

@@ -4,9 +4,10 @@ import {
   CheckboxesField,
   CheckboxField,
   FormDialog,
-  formatWord,
   NameField,
   optional,
+  ROLE_OPTIONS,
+  ROLES,
   SelectField,
   TextField,
   useClient,
@@ -22,13 +23,6 @@ const SCOPES = {
   keys: "List, create and revoke keys",
   members: "Invite and remove members",
   audit: "Read the audit log",
-};
-
-const ROLES: Record<Schemas["Role"], (keyof typeof SCOPES)[]> = {
-  owner: ["infer", "read", "deploy", "run", "billing", "keys", "members", "audit"],
-  developer: ["infer", "read", "deploy", "run"],
-  viewer: ["read"],
-  billing: ["billing"],
 };
 
 const LIFETIMES = [7, 30, 90, 365].map((days) => ({ value: String(days), label: `In ${days} days` }));
@@ -56,7 +50,7 @@ export function CreateKey({
         .split(/[\s,]+/)
         .filter(Boolean)
         .map((endpoint) => `infer:${endpoint}`);
-      const chosen = ROLES[role]
+      const chosen = ROLES[role].scopes
         .filter((scope) => scopes.includes(scope))
         .flatMap((scope) => (scope === "infer" && only.length ? only : [scope]));
       const key = { name, role, scopes: narrow ? chosen : undefined, expires_at: optional(days, inDays) };
@@ -68,7 +62,7 @@ export function CreateKey({
     },
   });
   const { role, narrow, scopes } = form.values;
-  const offered = ROLES[role];
+  const offered = ROLES[role].scopes;
   return (
     <FormDialog form={form} title="Create an API key" submit="Create key" onClose={onClose}>
       <NameField form={form} name="name" label="Name" placeholder="production" autoFocus />
@@ -77,7 +71,7 @@ export function CreateKey({
         name="role"
         label="Role"
         description={`Its scopes: ${offered.join(", ")}.`}
-        options={Object.keys(ROLES).map((value) => ({ value, label: formatWord(value) }))}
+        options={ROLE_OPTIONS}
       />
       <CheckboxField form={form} name="narrow" label="Give it only some scopes" />
       {narrow && (
