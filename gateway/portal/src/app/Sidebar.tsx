@@ -1,4 +1,4 @@
-import { Avatar, Menu, Text, UnstyledButton, useMantineColorScheme } from "@mantine/core";
+import { Menu, Text, UnstyledButton, useMantineColorScheme } from "@mantine/core";
 import { BookOpen, Check, ChevronsUpDown, CircleUser, LogOut, Monitor, Moon, Plus, Shield, Sun } from "lucide-react";
 import { Fragment } from "react";
 import { Link, NavLink } from "react-router";
@@ -98,9 +98,7 @@ function UserMenu() {
     <Menu width="target" position="top">
       <Menu.Target>
         <UnstyledButton className="sidebar-button" aria-label={`${name || email}: user menu`}>
-          <Avatar size={26} color="indigo" variant="filled" aria-hidden>
-            {[...(name || email)][0]?.toUpperCase()}
-          </Avatar>
+          <CircleUser size={26} strokeWidth={1.25} color="var(--neutral)" />
           <Text span flex={1} truncate>
             {name || email}
           </Text>
