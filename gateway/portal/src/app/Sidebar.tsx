@@ -1,4 +1,4 @@
-import { Menu, Text, UnstyledButton, useMantineColorScheme } from "@mantine/core";
+import { Menu, Text, UnstyledButton, useMantineColorScheme, VisuallyHidden } from "@mantine/core";
 import { BookOpen, Check, ChevronsUpDown, CircleUser, LogOut, Monitor, Moon, Plus, Shield, Sun } from "lucide-react";
 import { Fragment } from "react";
 import { Link, NavLink } from "react-router";
@@ -97,11 +97,12 @@ function UserMenu() {
   return (
     <Menu width="target" position="top">
       <Menu.Target>
-        <UnstyledButton className="sidebar-button" aria-label={`${name || email}: user menu`}>
+        <UnstyledButton className="sidebar-button">
           <CircleUser size={26} strokeWidth={1.25} color="var(--neutral)" />
           <Text span flex={1} truncate>
             {name || email}
           </Text>
+          <VisuallyHidden>: user menu</VisuallyHidden>
         </UnstyledButton>
       </Menu.Target>
       <Menu.Dropdown>
