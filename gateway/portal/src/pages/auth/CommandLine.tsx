@@ -22,7 +22,7 @@ function Approval({ fragment, forget }: LinkProps) {
   }
   return (
     <>
-      <PageHeader title="Sign in the command line" description="Check that your terminal shows this code." />
+      <PageHeader title="Approve a terminal" description="Check that your terminal shows this code." />
       <Text className="panel" data-testid="code" ff="monospace" fz={28} fw={600} ta="center" lts={2}>
         {`${sha256.slice(0, 4)}-${sha256.slice(4, 8)}`.toUpperCase()}
       </Text>
@@ -31,7 +31,7 @@ function Approval({ fragment, forget }: LinkProps) {
         of your tenants.
       </Notice>
       {/* Whoever made the link chose this text, so it gets no room to give instructions. */}
-      <Details items={{ Account: email, "Calls itself": <Text truncate>{device || "—"}</Text> }} />
+      <Details items={{ Account: email, Machine: <Text truncate>{device || "—"}</Text> }} />
       <ErrorNotice error={approve.error} />
       <Group grow gap="xs">
         <Button component={Link} to="/" replace variant="default" onClick={forget}>

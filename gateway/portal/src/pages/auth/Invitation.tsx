@@ -55,7 +55,10 @@ function Offer({ email, tenant, role, invited_by }: Schemas["Invitation"]) {
   const inviter = /^\w+:(.+@.+)$/.exec(invited_by)?.[1];
   const invited = inviter ? `${inviter} has invited ${email}` : `${email} is invited`;
   return tenant && role ? (
-    <PageHeader title={`Join ${tenant}`} description={`${invited} with the role ${role}. ${ROLES[role].summary}`} />
+    <PageHeader
+      title={`Join ${tenant}`}
+      description={`${invited} with the role ${role}, which can ${ROLES[role].can}.`}
+    />
   ) : (
     <PageHeader title="Become an operator" description={`${invited} to manage this server's tenants and machines.`} />
   );

@@ -33,7 +33,13 @@ export function ChangeRole({ member, onClose }: { member: Schemas["Member"]; onC
   const { role } = form.values;
   return (
     <FormDialog form={form} title={`Change the role of ${email}`} submit="Change role" onClose={onClose}>
-      <SelectField form={form} name="role" label="Role" options={ROLE_OPTIONS} description={ROLES[role].summary} />
+      <SelectField
+        form={form}
+        name="role"
+        label="Role"
+        options={ROLE_OPTIONS}
+        description={`Can ${ROLES[role].can}.`}
+      />
       {stepsDown(role) && <Notice tone="warning">Only another owner can make you an owner again.</Notice>}
     </FormDialog>
   );

@@ -18,7 +18,7 @@ export function Invite({ onClose, onInvited }: Props) {
       onInvited(invitation);
     },
   });
-  const { summary } = ROLES[form.values.role];
+  const summary = `Can ${ROLES[form.values.role].can}.`;
   return (
     <FormDialog form={form} title="Invite a member" submit="Invite" onClose={onClose}>
       <EmailField
