@@ -1,0 +1,69 @@
+import { SimpleGrid } from "@mantine/core";
+
+import { Details, formatDuration, formatNumber, Section, Stat, Stats, Time } from "@/kit";
+
+import { Charts } from "./Charts";
+import { counted, type Endpoint, formatExecution, formatMeanLatency, formatMs, formatResources } from "./endpoint";
+import { VersionLink } from "./VersionLink";
+
+const capitalised = (text: string) => text.charAt(0).toUpperCase() + text.slice(1);
+
+export function Overview({ endpoint }: { endpoint: Endpoint }) {
+  const { metrics, min_replicas, max_replicas, labels } = endpoint;
+  return (
+    <>
+      <Stats>
+        <Stat label="Answered" value={formatNumber(metrics.requests)} hint="Since the last change or restart" />
+        <Stat
+          label="Failed"
+          value={formatNumber(metrics.failures)}
+          hint={`And ${formatNumber(metrics.refusals)} refused`}
+        />
+        <Stat
+          label="Mean latency"
+          value={formatMeanLatency(metrics)}
+          hint={`${formatNumber(metrics.missed_latency_target)} over the target of ${formatMs(endpoint.latency_target_ms)}`}
+        />
+        <Stat
+          label="Mean batch"
+          value={metrics.runs ? counted(metrics.rows / metrics.runs, "row") : "—"}
+          hint={`The largest had ${formatNumber(metrics.largest_run_rows)}`}
+        />
+      </Stats>
+      <Charts name={endpoint.name} />
+      <SimpleGrid cols={{ base: 1, lg: 2 }}>
+        <Section title="Scaling" panel>
+          <Details
+            items={{
+              "Ready replicas": endpoint.ready_replicas,
+              "Last decision": endpoint.scaling_reason ? capitalised(endpoint.scaling_reason) : "None yet",
+              "Fewest replicas": min_replicas,
+              "Most replicas": max_replicas ?? "The server's choice",
+              "Unloads after":
+                min_replicas === 0 && `${formatDuration(endpoint.idle_timeout_seconds)} without a request`,
+              Resources: formatResources(endpoint.resources),
+            }}
+          />
+        </Section>
+        <Section title="Serving" panel>
+          <Details
+            items={{
+              Model: <VersionLink model={endpoint.model} version={endpoint.version} />,
+              Deployed: <Time value={endpoint.deployed_at} />,
+              Engine: formatExecution(endpoint.execution),
+              Batching: endpoint.batched
+                ? `Up to ${counted(endpoint.batch_size, "row")} in a run just now`
+                : `Off: ${endpoint.unbatched_reason}`,
+              "Request timeout": formatDuration(endpoint.timeout_ms / 1000),
+              Queue: `Up to ${counted(endpoint.max_queue, "request")}, or a wait of ${formatDuration(endpoint.max_wait_ms / 1000)}`,
+              Labels:
+                Object.entries(labels)
+                  .map((label) => label.join("="))
+                  .join(", ") || undefined,
+            }}
+          />
+        </Section>
+      </SimpleGrid>
+    </>
+  );
+}

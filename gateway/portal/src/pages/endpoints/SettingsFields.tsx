@@ -1,0 +1,122 @@
+import { Button, SimpleGrid } from "@mantine/core";
+
+import { type FormState, NumberField, PairsField, SelectField, SizeField, useGet } from "@/kit";
+
+import type { Settings } from "./settings";
+
+const MAX_REPLICAS = 16;
+const MAX_MS = 8 * 60_000;
+const COLUMNS = { base: 1, xs: 2 };
+
+const BATCHING = [
+  { value: "auto", label: "If rows are independent" },
+  { value: "on", label: "Always" },
+  { value: "off", label: "Never" },
+];
+
+interface Props {
+  form: FormState<Settings>;
+}
+
+/** `hasMaximum` is for an endpoint whose maximum is set, which the API can change but not take back. */
+export function SettingsFields({ form, hasMaximum }: Props & { hasMaximum?: boolean }) {
+  return (
+    <>
+      <ResourceFields form={form} />
+      <SimpleGrid cols={{ base: 1, xs: 3 }}>
+        <NumberField form={form} name="min_replicas" label="Fewest replicas" required integer max={MAX_REPLICAS} />
+        <NumberField
+          form={form}
+          name="max_replicas"
+          label="Most replicas"
+          placeholder={form.values.home === "shared" ? "Up to 4" : "1"}
+          required={hasMaximum}
+          integer
+          min={Math.max(Number(form.values.min_replicas) || 0, 1)}
+          max={MAX_REPLICAS}
+        />
+        <NumberField
+          form={form}
+          name="idle_timeout_seconds"
+          label="Idle timeout"
+          unit="s"
+          description="With no minimum, it then unloads."
+          required
+          integer
+          min={1}
+          max={30 * 86_400}
+        />
+      </SimpleGrid>
+      {form.values.advanced ? (
+        <AdvancedFields form={form} />
+      ) : (
+        <div>
+          <Button variant="default" size="xs" onClick={() => form.set("advanced", true)}>
+            Batching, limits and labels
+          </Button>
+        </div>
+      )}
+    </>
+  );
+}
+
+function ResourceFields({ form }: Props) {
+  const { home, gpu_type } = form.values;
+  const offers = useGet("/api/v1/resources").data?.items ?? [];
+  const offered = offers.filter(({ isolation }) => isolation === home).flatMap(({ gpus }) => Object.keys(gpus));
+  const gpuTypes = [...new Set([...offered, gpu_type])].filter(Boolean);
+  const hasVms = home === "vm" || offers.some(({ isolation }) => isolation === "vm");
+  return (
+    <>
+      <SelectField
+        form={form}
+        name="home"
+        path="isolation"
+        label="Runs in"
+        description={home === "shared" ? "You pay only for the calls that it serves." : "You also pay for their time."}
+        options={[
+          { value: "shared", label: "The worker that your endpoints share" },
+          { value: "container", label: "Workers of its own" },
+          ...(hasVms ? [{ value: "vm", label: "Virtual machines of its own" }] : []),
+        ]}
+      />
+      {home !== "shared" && (
+        <SimpleGrid cols={COLUMNS}>
+          <NumberField form={form} name="cpu" label="Cores" required min={0.001} />
+          <SizeField form={form} name="memory_bytes" label="Memory" required />
+          {gpuTypes.length > 0 && (
+            <SelectField form={form} name="gpu_type" label="GPU" placeholder="None" options={gpuTypes} />
+          )}
+          {gpu_type && (
+            <NumberField
+              form={form}
+              name="gpu"
+              label="Share of the GPU"
+              required
+              min={home === "vm" ? 1 : 0.001}
+              max={1}
+            />
+          )}
+        </SimpleGrid>
+      )}
+    </>
+  );
+}
+
+function AdvancedFields({ form }: Props) {
+  const count = { form, required: true, integer: true, min: 1 };
+  const time = { ...count, unit: "ms", max: MAX_MS };
+  return (
+    <>
+      <SimpleGrid cols={COLUMNS}>
+        <SelectField form={form} name="batching" label="Batch requests" options={BATCHING} />
+        <NumberField {...count} name="max_batch_rows" label="Most rows in a batch" max={65_536} />
+        <NumberField {...time} name="latency_target_ms" label="Latency target" description="Batches are sized to it." />
+        <NumberField {...time} name="timeout_ms" label="Request timeout" description="A later answer is a 504." />
+        <NumberField {...count} name="max_queue" label="Longest queue" description="More get 429." max={1_000_000} />
+        <NumberField {...time} name="max_wait_ms" label="Longest wait" description="A longer one gets 429 at once." />
+      </SimpleGrid>
+      <PairsField form={form} name="labels" label="Labels" noun="label" description="Usage can be grouped by them." />
+    </>
+  );
+}

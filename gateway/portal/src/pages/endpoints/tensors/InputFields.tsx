@@ -1,0 +1,78 @@
+// A form's fields for a model's inputs: nested lists, or for an embedding model lines of text.
+
+import type { Schemas } from "anser";
+
+import { formatNumber, type FormState, messageOf, TextAreaField } from "@/kit";
+
+import { formatShape } from "../../models/SignatureTable";
+import { isEmbedding } from "../endpoint";
+import { SAMPLE_TEXTS, sampleShape, sampleTensor } from "./samples";
+import { countOf, formatTensor, parseTensor, type Values } from "./text";
+
+type Signature = Schemas["Signature"];
+type Spec = Schemas["TensorSpec"];
+
+/** By position, as a tensor's name could be that of another field. */
+export type InputTexts = Record<`input${number}`, string>;
+export const inputField = (index: number) => `input${index}` as const;
+
+/** A larger sample would be too much to read, and slow to edit. */
+const MAX_TYPED_VALUES = 1024;
+
+const sampleSize = (spec: Spec) => countOf(sampleShape(spec));
+const isLarge = (spec: Spec) => sampleSize(spec) > MAX_TYPED_VALUES;
+const linesOf = (text: string) => text.split("\n").filter((line) => line.trim());
+
+export function sampleTexts(signature: Signature): InputTexts {
+  if (isEmbedding(signature)) return { [inputField(0)]: SAMPLE_TEXTS.join("\n") };
+  return Object.fromEntries(
+    signature.inputs.map((spec, index) => [inputField(index), isLarge(spec) ? "" : formatTensor(sampleTensor(spec))]),
+  );
+}
+
+export function readInputs(signature: Signature, texts: InputTexts): (Spec & Values)[] {
+  return signature.inputs.map((spec, index) => {
+    const text = texts[inputField(index)] ?? "";
+    if (isEmbedding(signature)) return { ...spec, shape: [linesOf(text).length], values: linesOf(text) };
+    return { ...spec, ...(text ? parseTensor(spec, text) : sampleTensor(spec)) };
+  });
+}
+
+function faultIn(spec: Spec, text: string): string | undefined {
+  try {
+    parseTensor(spec, text);
+    return undefined;
+  } catch (error) {
+    return messageOf(error);
+  }
+}
+
+export function InputFields({ form, signature }: { form: FormState<InputTexts>; signature: Signature }) {
+  if (isEmbedding(signature)) {
+    return (
+      <TextAreaField
+        form={form}
+        name={inputField(0)}
+        label="Texts"
+        description="One on each line."
+        rows={6}
+        required
+        check={(text) => (linesOf(text).length ? undefined : "Enter a text.")}
+      />
+    );
+  }
+  return signature.inputs.map((spec, index) => (
+    <TextAreaField
+      key={index}
+      form={form}
+      name={inputField(index)}
+      label={spec.name}
+      description={`${spec.datatype} ${formatShape(spec.shape)}`}
+      placeholder={isLarge(spec) ? `Left empty, it is ${formatNumber(sampleSize(spec))} made-up values.` : undefined}
+      rows={sampleSize(spec) > 16 ? 7 : 3}
+      mono
+      required={!isLarge(spec)}
+      check={(text) => faultIn(spec, text)}
+    />
+  ));
+}
