@@ -11,6 +11,14 @@ const TOOLTIP = {
   fontSize: 12,
 };
 
+/** A value between two gaps is on no line, and would not show. */
+const loneDot =
+  (values: (number | null)[], series: number) =>
+  ({ cx, cy, index }: { cx?: number; cy?: number; index: number }) => {
+    const isLone = values[index] != null && values[index - 1] == null && values[index + 1] == null;
+    return isLone ? <circle key={index} cx={cx} cy={cy} r={2.5} fill={seriesColor(series)} /> : null;
+  };
+
 export default function Plot(props: ChartProps<string | number> & { kind: "lines" | "bars"; height: number }) {
   const { kind, x, series, height, formatX = String, formatValue = (value: number) => formatNumber(value) } = props;
   const rows = x.map((at, row) => ({
@@ -32,10 +40,10 @@ export default function Plot(props: ChartProps<string | number> & { kind: "lines
           labelFormatter={(at) => formatX(at as string | number)}
           formatter={(value) => formatValue(Number(value))}
         />
-        {series.map(({ label }, index) => {
+        {series.map(({ label, values }, index) => {
           const shared = { name: label, dataKey: `y${index}`, isAnimationActive: false };
           return kind === "lines" ? (
-            <Line key={label} {...shared} stroke={seriesColor(index)} strokeWidth={1.75} dot={x.length === 1} />
+            <Line key={label} {...shared} stroke={seriesColor(index)} strokeWidth={1.75} dot={loneDot(values, index)} />
           ) : (
             <Bar key={label} {...shared} fill={seriesColor(index)} stackId="all" maxBarSize={32} />
           );
