@@ -128,7 +128,7 @@ impl App {
             who.map_or_else(|| "You are".into(), |who| format!("On behalf of {who}, you are")),
             self.public_url,
         );
-        self.accounts.mail(email, "Your invitation to Anser", text).await
+        self.tenants.admit_invitation_mail(email) && self.accounts.mail(email, "Your invitation to Anser", text).await
     }
 
     /// Neither the answer nor its time tells whether the address has an account.

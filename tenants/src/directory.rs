@@ -125,6 +125,8 @@ impl Tenants {
         // The row stays locked until the commit, so revisions become visible in order.
         let next = Expr::col(revision::Column::Revision).add(1);
         revision::Entity::update_everywhere().col_expr(revision::Column::Revision, next).exec(&transaction).await?;
+        // The caller's rights are checked against memory, which may not have the change before this one yet.
+        self.refresh().await?;
         Ok(Change { revision: current_revision(&transaction).await?, transaction, tenants: self })
     }
 

@@ -96,6 +96,7 @@ pub mod user {
         /// How the provider of single sign-on knows the user.
         pub subject: Option<String>,
         pub is_operator: bool,
+        pub tenants_made: i32,
         pub link_hash: Option<Vec<u8>>,
         pub link_expires_at: Option<DateTimeUtc>,
         pub created_at: DateTimeUtc,

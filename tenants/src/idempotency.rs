@@ -68,7 +68,7 @@ impl Replays {
         let (owner, tenant) = match caller {
             Caller::Operator(operator) => (operator.label.clone(), None),
             Caller::User(user) => (user.id().to_string(), None),
-            Caller::Member(member) => (format!("{} {:?}", member.key(), member.token), Some(member.tenant())),
+            Caller::Member(it) => (format!("{} {} {:?}", it.key(), it.role(), it.token), Some(it.tenant())),
         };
         let id = hex::encode(Sha256::of(&[&Sha256::of(&[owner.as_bytes()]), key]));
         if !self.running.lock().insert(id.clone()) {

@@ -62,6 +62,7 @@ async fn m002_create_users(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
         text_null("password_hash"),
         text_null("subject"),
         boolean("is_operator"),
+        integer("tenants_made"),
         blob_null("link_hash"),
         time_null("link_expires_at"),
         time("created_at"),

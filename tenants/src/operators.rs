@@ -49,6 +49,8 @@ impl Tenants {
             .exec(&change.transaction)
             .await?;
 
+        change.end_all_links().await?;
+
         let secret = Secret::generate(OPERATOR_PREFIX);
         let row = operator_key::Model {
             id: KeyId::generate(),

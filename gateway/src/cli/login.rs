@@ -29,7 +29,7 @@ pub struct Login {
     /// Sign in through the browser, which is the default on a terminal
     #[arg(long, conflicts_with = "with_key")]
     browser: bool,
-    /// Which of your tenants to act for [default: the first, or none for an operator]
+    /// Which of your tenants to act for [default: the one that you joined last, or none for an operator]
     #[arg(long, env = "ANSER_TENANT", value_name = "NAME")]
     tenant: Option<String>,
 }

@@ -58,7 +58,7 @@ impl Cookie {
 pub fn cookies(request: &HttpRequest) -> impl Iterator<Item = &str> {
     // Another program on this host may have set one that is not text.
     let all = request.headers().get_all(COOKIE).flat_map(|line| line.as_bytes().split(|&byte| byte == b';'));
-    all.filter_map(|cookie| str::from_utf8(cookie).ok()).map(str::trim)
+    all.filter_map(|cookie| str::from_utf8(cookie).ok()).map(str::trim_ascii)
 }
 
 pub fn header<'a>(request: &'a HttpRequest, name: &str) -> Option<&'a str> {

@@ -23,6 +23,7 @@ pub(crate) enum Attempt<'a> {
     SignUp(Network),
     ResetMail(&'a Email),
     Invitation(TenantId),
+    InvitationMail(&'a Email),
 }
 
 impl Attempt<'_> {
@@ -34,13 +35,14 @@ impl Attempt<'_> {
             Self::Password(_) => (100, Duration::from_secs(30)),
             Self::SignUp(_) => (30, Duration::from_mins(2)),
             Self::ResetMail(_) => (5, Duration::from_mins(15)),
+            Self::InvitationMail(_) => (20, Duration::from_hours(1)),
             Self::Invitation(_) => (200, Duration::from_mins(5)),
         }
     }
 }
 
 /// An IPv4 address, or the /64 that one IPv6 customer has.
-#[derive(Clone, Copy, Hash)]
+#[derive(Clone, Copy, Hash, PartialEq)]
 pub(crate) struct Network(IpAddr);
 
 impl From<IpAddr> for Network {

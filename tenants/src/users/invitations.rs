@@ -10,6 +10,7 @@ use sea_orm::{
 use super::{Attempt, Email, Rules, SignUp, User, find, with_id};
 use crate::{
     Actor, Change, Member, Operator, Permission, Role, SignedIn, Tenants,
+    access::Grant,
     entity::{
         invitation::{self, Column},
         user,
@@ -45,7 +46,7 @@ impl Tenants {
             let closed = format!("{email} has no account, and only the operator can invite someone new here");
             return Err(Code::Forbidden.because(closed).at("email"));
         }
-        self.commit_invitation(by.actor(), Some(by.key()), email, Some((by.tenant(), role))).await
+        self.commit_invitation(by.actor(), Some(by), email, Some((by.tenant(), role))).await
     }
 
     pub async fn invite_as_operator(&self, by: &Operator, email: Email, offer: Offer) -> Result<(Invitation, Secret)> {
@@ -60,7 +61,7 @@ impl Tenants {
     async fn commit_invitation(
         &self,
         by: Actor,
-        inviter: Option<KeyId>,
+        inviter: Option<&Member>,
         email: Email,
         place: Option<(TenantId, Role)>,
     ) -> Result<(Invitation, Secret)> {
@@ -75,9 +76,10 @@ impl Tenants {
         if is_there {
             return Err(Error::already_exists(what, email).at("email"));
         }
-        let earlier =
-            invitation::Entity::delete_everywhere().filter(same_place).filter(Column::Email.eq(email.clone()));
-        earlier.exec(&change.transaction).await?;
+        let earlier = invitation::Entity::everywhere().filter(same_place).filter(Column::Email.eq(email.clone()));
+        if let Some(earlier) = earlier.one(&change.transaction).await? {
+            change.delete_invitation(inviter, earlier).await?;
+        }
 
         let token = Secret::generate(INVITATION_PREFIX);
         let row = invitation::Model {
@@ -87,7 +89,7 @@ impl Tenants {
             email,
             hash: secret::hash(token.expose()).into(),
             invited_by: by.label(),
-            inviter,
+            inviter: inviter.map(Member::key),
             created_at: now,
             expires_at: now + LIFE,
         };
@@ -96,6 +98,11 @@ impl Tenants {
         self.audit(&change.transaction, by, "invitation.create", row.email.as_str(), detail).await?;
         change.commit().await?;
         Ok((self.view_invitation(row)?, token))
+    }
+
+    /// Whether the address can take another mail, so that invitations cannot flood it.
+    pub fn admit_invitation_mail(&self, email: &Email) -> bool {
+        self.count(Attempt::InvitationMail(email)).is_ok()
     }
 
     /// Newest first.
@@ -116,17 +123,18 @@ impl Tenants {
     }
 
     pub async fn revoke_invitation(&self, by: &Member, id: InvitationId) -> Result<()> {
-        self.withdraw(invitation::Entity::of(by.tenant()), id, |_| by.actor()).await
+        self.withdraw(invitation::Entity::of(by.tenant()), id, Some(by), |_| by.actor()).await
     }
 
     pub async fn revoke_any_invitation(&self, by: &Operator, id: InvitationId) -> Result<()> {
-        self.withdraw(invitation::Entity::everywhere(), id, |tenant| by.actor(tenant)).await
+        self.withdraw(invitation::Entity::everywhere(), id, None, |tenant| by.actor(tenant)).await
     }
 
     async fn withdraw(
         &self,
         rows: Select<invitation::Entity>,
         id: InvitationId,
+        member: Option<&Member>,
         by: impl FnOnce(Option<TenantId>) -> Actor,
     ) -> Result<()> {
         let change = self.change().await?;
@@ -134,7 +142,7 @@ impl Tenants {
         let row = row.ok_or_else(|| Error::not_found("invitation", id))?;
         self.audit(&change.transaction, by(row.tenant_id), "invitation.revoke", row.email.as_str(), String::new())
             .await?;
-        row.delete(&change.transaction).await?;
+        change.delete_invitation(member, row).await?;
         change.commit().await
     }
 
@@ -204,9 +212,22 @@ impl Change<'_> {
         }
     }
 
-    pub(super) async fn withdraw_invitations_of_operator(&self, email: &Email) -> Result<()> {
+    /// A member can undo only an invitation that it could have made.
+    async fn delete_invitation(&self, by: Option<&Member>, row: invitation::Model) -> Result<()> {
+        by.zip(row.role).map_or(Ok(()), |(by, role)| by.may_delegate(&Grant::of(role)))?;
+        row.delete(&self.transaction).await?;
+        Ok(())
+    }
+
+    pub(super) async fn withdraw_offers_of_operator(&self, email: &Email) -> Result<()> {
         let theirs = invitation::Entity::delete_everywhere().filter(Column::InvitedBy.eq(Operator::label_of(email)));
         theirs.exec(&self.transaction).await?;
+        self.end_all_links().await
+    }
+
+    /// Or they would stand again if the member got its role back.
+    pub(super) async fn withdraw_invitations_of(&self, tenant: TenantId, inviter: KeyId) -> Result<()> {
+        invitation::Entity::delete_of(tenant).filter(Column::Inviter.eq(inviter)).exec(&self.transaction).await?;
         Ok(())
     }
 }

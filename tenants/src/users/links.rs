@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use anser_base::{Code, Result, TenantId, Time};
-use sea_orm::{ColumnTrait, QueryFilter};
+use anser_base::{Code, Result, TenantId, Time, Unscoped};
+use sea_orm::{ColumnTrait, QueryFilter, sea_query::Expr};
 
 use super::{Attempt, Email, Entry, Rules, Visitor, existing, find, live};
 use crate::{
@@ -77,6 +77,13 @@ impl Tenants {
 }
 
 impl Change<'_> {
+    /// For when an operator goes, who may have kept a link to anyone's account.
+    pub(crate) async fn end_all_links(&self) -> Result<()> {
+        let ending = user::Entity::update_everywhere().col_expr(Column::LinkHash, Expr::value(None::<Vec<u8>>));
+        ending.filter(Column::LinkHash.is_not_null()).exec(&self.transaction).await?;
+        Ok(())
+    }
+
     async fn commit_link(self, user: user::Model, prefix: &str, life: Duration) -> Result<Link> {
         let (token, expires_at) = (Secret::generate(prefix), self.tenants.clock.now() + life);
         let link_hash = Some(secret::hash(token.expose()).into());

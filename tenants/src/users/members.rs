@@ -9,7 +9,7 @@ use sea_orm::{
 
 use super::{Email, find, with_id};
 use crate::{
-    Actor, Change, Limits, Member, Role, SignedIn, Tenant, Tenants,
+    Actor, Change, Limits, Member, Permission, Role, SignedIn, Tenant, Tenants,
     access::Grant,
     entity::{
         membership::{self, Column},
@@ -18,8 +18,8 @@ use crate::{
 };
 
 const MAX_TENANTS_PER_USER: u64 = 200;
-/// One who owns this many cannot make another.
-const MAX_OWN_TENANTS: u64 = 5;
+/// One who has made this many cannot make another, even after leaving them.
+const MAX_OWN_TENANTS: i32 = 5;
 
 #[derive(Debug, Clone)]
 pub struct Membership {
@@ -90,14 +90,14 @@ impl Tenants {
 impl Change<'_> {
     /// Creates a tenant that the user owns. It has no key yet.
     pub async fn create_own_tenant(&self, by: &SignedIn, name: Name, limits: Limits) -> Result<Tenant> {
-        let owned = live().filter(Column::UserId.eq(by.user_id())).filter(Column::Role.eq(Role::Owner));
-        if owned.count(&self.transaction).await? >= MAX_OWN_TENANTS {
-            return Err(
-                Code::QuotaExceeded.because(format!("you own {MAX_OWN_TENANTS} tenants; ask the operator for more"))
-            );
+        let user = with_id(&self.transaction, by.user_id()).await?;
+        if user.tenants_made >= MAX_OWN_TENANTS {
+            return Err(Code::QuotaExceeded
+                .because(format!("you have made {MAX_OWN_TENANTS} tenants; ask the operator for more")));
         }
         let tenant = self.add_tenant(|id| by.actor(Some(id)), name, limits).await?;
-        self.add_member(tenant.id, &with_id(&self.transaction, by.user_id()).await?, Role::Owner).await?;
+        let user = self.save_user(user::Model { tenants_made: user.tenants_made + 1, ..user }).await?;
+        self.add_member(tenant.id, &user, Role::Owner).await?;
         Ok(tenant)
     }
 
@@ -147,6 +147,9 @@ impl Change<'_> {
     }
 
     async fn save_membership(&self, row: membership::Model) -> Result<membership::Model> {
+        if row.has_left || !Grant::of(row.role).allows(Permission::Members, None) {
+            self.withdraw_invitations_of(row.tenant_id, row.id).await?;
+        }
         let row = membership::Model { revision: self.revision, ..row };
         Ok(row.into_active_model().reset_all().update(&self.transaction).await?)
     }

@@ -12,7 +12,9 @@ mod sign_up;
 use std::{collections::HashMap, net::IpAddr, time::Duration};
 
 use anser_base::{Code, Error, Name, Page, PageRequest, Result, Time, Transaction, Unscoped, UserId};
-use sea_orm::{ActiveModelTrait, ColumnTrait, ConnectionTrait, IntoActiveModel, Order, QueryFilter, Select};
+use sea_orm::{
+    ActiveModelTrait, ColumnTrait, ConnectionTrait, IntoActiveModel, Order, QueryFilter, QueryOrder, Select,
+};
 
 use self::attempts::{Attempt, Attempts};
 pub use self::{
@@ -62,7 +64,7 @@ pub struct User {
     pub is_operator: bool,
     pub has_password: bool,
     pub has_single_sign_on: bool,
-    /// In the order of their names.
+    /// The one joined last comes first. Clients start in it, as an earlier holder of the address may have made others.
     pub tenants: Vec<(Name, Role)>,
     pub created_at: Time,
 }
@@ -95,7 +97,7 @@ impl Tenants {
     async fn tenants_of(&self, users: &[user::Model]) -> Result<HashMap<UserId, Vec<(Name, Role)>>> {
         let theirs = members::live().filter(membership::Column::UserId.is_in(users.iter().map(|user| user.id)));
         let mut tenants = HashMap::<_, Vec<_>>::new();
-        for row in theirs.all(self.database.read()).await? {
+        for row in theirs.order_by_desc(membership::Column::JoinedAt).all(self.database.read()).await? {
             tenants.entry(row.user_id).or_default().extend(self.name_of(row.tenant_id).map(|name| (name, row.role)));
         }
         Ok(tenants)
@@ -123,14 +125,17 @@ impl Tenants {
 
     /// The user, if the password is right.
     async fn check_password(&self, email: &Email, password: &str, from: &Visitor) -> Result<Option<user::Model>> {
-        // They are counted first, or any number could be under way at once.
-        let attempts = [Attempt::PasswordFrom(email, from.address.into()), Attempt::Password(email)];
-        attempts.into_iter().try_for_each(|attempt| self.count(attempt))?;
         let row = find(self.database.read(), email).await?;
+        // Guesses from many addresses must not shut the user out of one where it has signed in.
+        let is_familiar = self.has_signed_in_from(row.as_ref().map(|row| row.id), from.address.into()).await?;
+        let attempts = [Attempt::PasswordFrom(email, from.address.into()), Attempt::Password(email)];
+        let attempts = &attempts[..if is_familiar { 1 } else { 2 }];
+        // They are counted first, or any number could be under way at once.
+        attempts.iter().try_for_each(|&attempt| self.count(attempt))?;
         if !self.guards.hasher.matches(password, row.as_ref().and_then(|row| row.password_hash.clone())).await? {
             return Ok(None);
         }
-        attempts.into_iter().for_each(|attempt| self.guards.attempts.forgive(attempt));
+        attempts.iter().for_each(|&attempt| self.guards.attempts.forgive(attempt));
         Ok(row)
     }
 
@@ -140,7 +145,7 @@ impl Tenants {
         let row = find(&change.transaction, email).await?.filter(|row| row.is_operator);
         let row = row.ok_or_else(|| Error::not_found("operator", email))?;
         change.save_user(user::Model { is_operator: false, ..row }).await?;
-        change.withdraw_invitations_of_operator(email).await?;
+        change.withdraw_offers_of_operator(email).await?;
         self.audit(&change.transaction, by.actor(None), "operator.remove", email.as_str(), String::new()).await?;
         change.commit().await
     }
@@ -154,7 +159,9 @@ impl Tenants {
             change.end_membership(by.actor(Some(membership.tenant_id)), membership, email).await?;
         }
         change.end_sign_ins(row.id, None).await?;
-        change.withdraw_invitations_of_operator(email).await?;
+        if row.is_operator {
+            change.withdraw_offers_of_operator(email).await?;
+        }
         let (name, password_hash, subject, link_hash, is_operator) = Default::default();
         let deleted_at = Some(self.clock.now());
         change
@@ -192,8 +199,7 @@ impl Tenants {
 }
 
 fn described(row: user::Model, tenants: &mut HashMap<UserId, Vec<(Name, Role)>>) -> User {
-    let mut tenants = tenants.remove(&row.id).unwrap_or_default();
-    tenants.sort_by(|one, other| one.0.cmp(&other.0));
+    let tenants = tenants.remove(&row.id).unwrap_or_default();
     let user::Model { email, name, is_operator, password_hash, subject, created_at, .. } = row;
     let (has_password, has_single_sign_on) = (password_hash.is_some(), subject.is_some());
     User { email, name, is_operator, has_password, has_single_sign_on, tenants, created_at }

@@ -1,5 +1,7 @@
 //! Signing in, and the sign-ins that result.
 
+use std::{net::IpAddr, time::Duration};
+
 use anser_base::{Code, Error, Page, PageRequest, Result, SignInId, Time, Unscoped, UserId};
 use chrono::SubsecRound;
 use sea_orm::{
@@ -8,7 +10,7 @@ use sea_orm::{
 };
 use strum::{Display, EnumString};
 
-use super::{Email, Rules, User, Visitor, as_line, with_id};
+use super::{Email, Rules, User, Visitor, as_line, attempts::Network, with_id};
 use crate::{
     Change, SignedIn, Tenants,
     entity::{
@@ -62,8 +64,9 @@ impl Tenants {
     }
 
     /// Lets in whoever has the secret with this hash, so that the secret itself never leaves a terminal's machine.
-    pub async fn approve_sign_in(&self, by: &SignedIn, rules: Rules, hash: Hash, from: &Visitor) -> Result<SignIn> {
-        // Or one could renew itself for ever.
+    ///
+    /// It lasts as long as the approving one, since the user has proved nothing anew.
+    pub async fn approve_sign_in(&self, by: &SignedIn, hash: Hash, from: &Visitor) -> Result<SignIn> {
         if by.0.kind != SignInKind::Browser {
             return Err(Code::Forbidden.because("only a browser can approve a sign-in"));
         }
@@ -74,7 +77,8 @@ impl Tenants {
             return Err(Code::AlreadyExists.because("this link has been used; run `anser login` again"));
         }
         let user = with_id(&change.transaction, by.user_id()).await?;
-        let row = change.add_sign_in(rules, &user, SignInKind::CommandLine, hash, from).await?;
+        let life = Duration::from_micros((by.0.expires_at_micros - self.clock.micros()).try_into().unwrap_or(0));
+        let row = change.add_sign_in(life, &user, SignInKind::CommandLine, hash, from).await?;
         let detail = format!("command line, approved from {}", row.address);
         self.audit(&change.transaction, by.actor(None), "user.sign_in", by.email().as_str(), detail).await?;
         change.commit().await.map(|()| row.into())
@@ -94,6 +98,13 @@ impl Tenants {
         }
         self.audit(&change.transaction, by.actor(None), "user.sign_out", by.email().as_str(), id.to_string()).await?;
         change.commit().await
+    }
+
+    pub(super) async fn has_signed_in_from(&self, user: Option<UserId>, network: Network) -> Result<bool> {
+        let theirs = sign_in::Entity::everywhere().filter(Column::UserId.is_in(user));
+        let addresses = theirs.select_only().column(Column::Address).order_by_desc(Column::Id).limit(MAX_SIGN_INS);
+        let addresses: Vec<String> = addresses.into_tuple().all(self.database.read()).await?;
+        Ok(addresses.iter().filter_map(|text| text.parse::<IpAddr>().ok()).any(|it| Network::from(it) == network))
     }
 
     /// A revoked one stays until it would have expired, so that every process has seen it go.
@@ -117,7 +128,8 @@ impl Change<'_> {
     /// Signs a user in who has shown a `proof`, and commits.
     pub(super) async fn enter(self, rules: Rules, user: user::Model, proof: &str, from: &Visitor) -> Result<Entry> {
         let (tenants, secret) = (self.tenants, Secret::generate(SIGN_IN_PREFIX));
-        let row = self.add_sign_in(rules, &user, SignInKind::Browser, secret::hash(secret.expose()), from).await?;
+        let hash = secret::hash(secret.expose());
+        let row = self.add_sign_in(rules.sign_in_life, &user, SignInKind::Browser, hash, from).await?;
         tenants.audit_user(&self.transaction, &user, "user.sign_in", format!("{proof}, from {}", row.address)).await?;
         self.commit().await?;
         Ok(Entry { user: tenants.describe(user).await?, secret })
@@ -125,7 +137,7 @@ impl Change<'_> {
 
     async fn add_sign_in(
         &self,
-        rules: Rules,
+        life: Duration,
         user: &user::Model,
         kind: SignInKind,
         hash: Hash,
@@ -144,7 +156,7 @@ impl Change<'_> {
             device: as_line(&from.device),
             address: from.address.to_canonical().to_string(),
             created_at: now,
-            expires_at: (now + rules.sign_in_life).trunc_subsecs(6),
+            expires_at: (now + life).trunc_subsecs(6),
             is_revoked: false,
             revision: self.revision,
         };

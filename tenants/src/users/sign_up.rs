@@ -103,6 +103,7 @@ impl Change<'_> {
             password_hash,
             subject,
             is_operator,
+            tenants_made: 0,
             link_hash,
             link_expires_at,
             created_at,

@@ -38,9 +38,6 @@ pub async fn run_once(
 ) -> Result<ServiceResponse, HttpError> {
     let key = request.headers().get("idempotency-key").filter(|_| request.method() == Method::POST).cloned();
     let Some(key) = key else { return next.call(request).await };
-    if let Caller::Member(member) = caller {
-        app.tenants.check_standing(member).map_err(Problem)?;
-    }
 
     // An upload is too large to hold, so a repeat of one is compared with the first as it arrives.
     let is_upload = UPLOAD.is_match(request.path());

@@ -99,6 +99,7 @@ pub struct User {
     pub operator: bool,
     pub has_password: bool,
     pub single_sign_on: bool,
+    /// The one joined last comes first.
     pub tenants: Vec<UserTenant>,
     pub created_at: DateTime<Utc>,
 }

@@ -73,7 +73,7 @@ async fn approve_sign_in(by: AsUser, app: Data<App>, request: HttpRequest, body:
         |_| Code::InvalidRequest.because("sha256 is 64 hexadecimal digits; was the link cut short?").at("sha256");
     let (hash, from) =
         (FromHex::from_hex(sha256).map_err(invalid)?, Visitor { device, ..browser::visitor(&app, &request) });
-    created(render::sign_in(app.tenants.approve_sign_in(&by.0, app.accounts.rules, hash, &from).await?, &by.0))
+    created(render::sign_in(app.tenants.approve_sign_in(&by.0, hash, &from).await?, &by.0))
 }
 
 /// End a sign-in, and the tokens made from it. The id `current` signs out.
