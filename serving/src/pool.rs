@@ -94,6 +94,11 @@ impl Route {
         Arc::clone(&self.revision)
     }
 
+    /// Like [`Self::look`], for a listing, which must not start a worker that is paid for by the second.
+    pub fn glance(&self) -> Arc<Revision> {
+        if self.revision.options.resources.is_empty() { self.look() } else { Arc::clone(&self.revision) }
+    }
+
     /// For when its workers may not be paid for any more.
     pub fn halt(&self) {
         self.further.write().clear();

@@ -111,8 +111,8 @@ impl Serving {
             let routes = pool.routes.read();
             let Routing { stable, candidate, .. } = routes.get(&row.name)?;
             Some(Endpoint {
-                stable: stable.look(),
-                candidate: candidate.as_ref().map(|(route, traffic)| (route.look(), *traffic)),
+                stable: stable.glance(),
+                candidate: candidate.as_ref().map(|(route, traffic)| (route.glance(), *traffic)),
                 previous: row.previous_version_id.and_then(|id| earlier.get(&id)).cloned(),
                 created_at: row.created_at,
             })
