@@ -61,20 +61,26 @@ export function ConfirmDialog({
   );
 }
 
+export function DialogButton({ dialog, ...button }: ButtonProps & { dialog: (close: () => void) => ReactNode }) {
+  const [open, setOpen] = useState(false);
+  return (
+    <>
+      <Button variant="default" {...button} onClick={() => setOpen(true)} />
+      {open && dialog(() => setOpen(false))}
+    </>
+  );
+}
+
 /** A button that asks first. Its size suits a table's row; give `size="sm"` in a page's header. */
 export function ConfirmButton({
   label,
   size = "compact-sm",
   ...dialog
 }: ConfirmProps & { label?: string; size?: ButtonProps["size"] }) {
-  const [asking, setAsking] = useState(false);
   return (
-    <>
-      <Button variant="default" size={size} onClick={() => setAsking(true)}>
-        {label ?? dialog.confirm}
-      </Button>
-      {asking && <ConfirmDialog {...dialog} onClose={() => setAsking(false)} />}
-    </>
+    <DialogButton size={size} dialog={(close) => <ConfirmDialog {...dialog} onClose={close} />}>
+      {label ?? dialog.confirm}
+    </DialogButton>
   );
 }
 

@@ -11,6 +11,7 @@ export * from "./form/PasswordField";
 export * from "./form/useForm";
 export * from "./format";
 export * from "./nonce";
+export * from "./once";
 export * from "./page";
 export * from "./Price";
 export { keptLink, lastTenant, returnPath } from "./remembered";

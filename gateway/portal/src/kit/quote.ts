@@ -30,7 +30,7 @@ export function quote(plan: Schemas["Plan"], use: Use) {
   function cost(meter: string, unit: string, quantity: number | undefined, gpuType?: string | null): Big {
     if (!quantity || !Number.isFinite(quantity) || quantity < 0) return new Big(0);
     const prices = plan.prices.filter((price) => price.meter === meter);
-    // A plan has its GPU types in lower case, however a machine spells them.
+    // A plan has its GPU types in lower case, however they were typed.
     const typed = prices.find((it) => gpuType && it.gpu_type === gpuType.toLowerCase());
     const price = typed ?? prices.find((it) => !it.gpu_type);
     if (!gpuType && prices.some((it) => it.gpu_type)) notes.push("Some types of GPU have a price of their own.");

@@ -80,13 +80,17 @@ function Line<Values extends object>({
 
 const matching = (pattern: RegExp, message: string) => (text: string) => (pattern.test(text) ? undefined : message);
 
+const checkName = matching(
+  /^[A-Za-z0-9][\w.-]{0,127}$/,
+  "Use up to 128 letters, digits, _, - and ., and start with a letter or digit.",
+);
+
 export function TextField<Values extends object>(props: TextProps<Values>) {
   return <Line {...props} />;
 }
 
 export function NameField<Values extends object>(props: TextProps<Values>) {
-  const message = "Use up to 128 letters, digits, _, - and ., and start with a letter or digit.";
-  return <Line required {...props} builtIn={matching(/^[A-Za-z0-9][\w.-]{0,127}$/, message)} />;
+  return <Line required {...props} builtIn={checkName} />;
 }
 
 export function EmailField<Values extends object>(props: TextProps<Values>) {
@@ -249,4 +253,11 @@ export function optional(text: string): string | undefined;
 export function optional<T>(text: string, read: (text: string) => T): T | undefined;
 export function optional(text: string, read = (given: string): unknown => given) {
   return text === "" ? undefined : read(text);
+}
+
+export function LabelsField<Values extends object>(props: Omit<FieldProps<Values, Pairs>, "label">) {
+  const check = (pairs: Pairs) => pairs.map(([name]) => checkName(name)).find(Boolean);
+  return (
+    <PairsField {...props} label="Labels" noun="label" check={check} description="Usage can be grouped by them." />
+  );
 }

@@ -1,0 +1,61 @@
+import { SimpleGrid } from "@mantine/core";
+
+import { Details, formatBytes, formatDuration, formatWord, Section, Time } from "@/kit";
+
+import { formatResources, hasEnded, ISOLATIONS, type Workload } from "./workload";
+
+function lines(texts: string[]) {
+  if (texts.length === 0) return null;
+  return texts.map((text) => (
+    <div key={text} className="mono">
+      {text}
+    </div>
+  ));
+}
+
+const pairs = (values: Record<string, string> | undefined, between: string) =>
+  lines(Object.entries(values ?? {}).map((pair) => pair.join(between)));
+
+export function WorkloadDetails({ workload }: { workload: Workload }) {
+  const { setup, vm, kind, cause, started_at, ended_at } = workload;
+  const mounts = (setup.volumes ?? []).map((it) => `${it.volume} at ${it.path}${it.read_only ? ", read-only" : ""}`);
+  const isJob = kind === "job";
+  return (
+    <SimpleGrid cols={{ base: 1, lg: 2 }}>
+      <Section title="Setup" panel>
+        <Details
+          items={{
+            Resources: formatResources(setup),
+            Isolation: !vm && setup.isolation && ISOLATIONS[setup.isolation],
+            Environment: setup.environment,
+            Image: !setup.environment && (setup.image ?? "The server's default"),
+            Disk: vm && formatBytes(vm.disk_bytes),
+            "Scratch disk": setup.scratch_bytes && formatBytes(setup.scratch_bytes),
+            User: vm?.user,
+            "Private address": vm?.address,
+            Variables: pairs(setup.variables, "="),
+            Secrets: pairs(setup.secrets, " from "),
+            Volumes: lines(mounts),
+            Labels: pairs(setup.labels, "="),
+            Priority: isJob && workload.priority,
+            Preemptible: isJob && (workload.preemptible ? "Yes" : "No"),
+          }}
+        />
+      </Section>
+      <Section title="History" panel>
+        <Details
+          items={{
+            Created: <Time value={workload.created_at} absolute />,
+            Started: started_at && <Time value={started_at} absolute />,
+            Ended: hasEnded(workload) && ended_at && <Time value={ended_at} absolute />,
+            [isJob ? "Attempts" : "Starts"]: workload.attempts,
+            "Billed time": formatDuration(workload.billed_seconds),
+            "Last ending": cause && formatWord(cause),
+            "Exit code": isJob && workload.exit_code,
+            Output: workload.output_bytes ? formatBytes(workload.output_bytes) : null,
+          }}
+        />
+      </Section>
+    </SimpleGrid>
+  );
+}
