@@ -1,14 +1,6 @@
-import type { Schemas } from "anser";
+import { Empty, PagedTable, PageHeader } from "@/kit";
 
-import { Actor, type Column, Empty, PagedTable, PageHeader, Time } from "@/kit";
-
-const columns: Column<Schemas["AuditEvent"]>[] = [
-  { header: "Action", cell: ({ action }) => <span className="mono">{action}</span> },
-  { header: "Subject", cell: ({ subject }) => subject },
-  { header: "Detail", cell: ({ detail }) => detail },
-  { header: "By", cell: ({ actor }) => <Actor label={actor} /> },
-  { header: "Time", cell: ({ time }) => <Time value={time} absolute /> },
-];
+import { columns } from "./columns";
 
 export default function Audit() {
   return (

@@ -1,8 +1,9 @@
 import Big from "big.js";
 
 import { Notice, TextLink, useMoney, useTenant } from "@/kit";
+import { isPositive } from "@/money";
 
-import { type Account, effectiveCap, isPositive } from "./account";
+import { type Account, effectiveCap } from "./account";
 
 /** The most pressing reason for which the account is, or soon will be, refused service. */
 export function AccountNotice({ account }: { account: Account }) {
@@ -26,9 +27,9 @@ export function AccountNotice({ account }: { account: Account }) {
       </Notice>
     );
   }
-  if (payment === "prepaid" && isPositive(spent) && !isPositive(balance)) {
+  if (payment === "prepaid" && !isPositive(balance)) {
     return (
-      <Notice tone="warning" title="The credit is used up">
+      <Notice tone="warning" title="There is no credit">
         What costs money is refused until you <TextLink to={`${billing}?add=credit`}>add credit</TextLink>.
       </Notice>
     );

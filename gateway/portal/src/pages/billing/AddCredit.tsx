@@ -1,8 +1,9 @@
 import { Button, Group, Stack, Text } from "@mantine/core";
 
 import { Dialog, FormDialog, MoneyField, useForm, useMoney, useServerInfo, useTenant } from "@/kit";
+import { isPositive } from "@/money";
 
-import { type Account, isPositive } from "./account";
+import { type Account } from "./account";
 import { useCheckout } from "./checkout";
 import { blaming } from "./checks";
 

@@ -1,9 +1,7 @@
 import type { Schemas } from "anser";
 
 import { FieldError, FormDialog, messageOf, MoneyField, TextField, useClient, useForm, useServerInfo } from "@/kit";
-
-import { isPositive } from "./account";
-import { aboveZero } from "./checks";
+import { checkPositive, isPositive } from "@/money";
 
 interface Props {
   alerts: Schemas["Alerts"];
@@ -54,7 +52,7 @@ export function EditThresholds({ alerts, onClose }: Props) {
         autoFocus
       />
       <TextField form={form} name="cap_percent" label="They pass a share of the cap" unit="%" check={checkShares} />
-      <MoneyField form={form} name="low_balance" label="The balance falls under" check={aboveZero} />
+      <MoneyField form={form} name="low_balance" label="The balance falls under" check={checkPositive} />
     </FormDialog>
   );
 }

@@ -6,6 +6,7 @@ import {
   type Column,
   ConfirmButton,
   Details,
+  DialogButton,
   Empty,
   ErrorNotice,
   PagedTable,
@@ -22,7 +23,6 @@ import {
 } from "@/kit";
 
 import { EditDestinations, EditThresholds, useUpdateAlerts } from "./AlertForms";
-import { DialogButton } from "./DialogButton";
 
 interface Props {
   alerts: Schemas["Alerts"];
@@ -47,7 +47,7 @@ export function Alerts() {
 function Thresholds({ alerts }: Props) {
   const money = useMoney();
   const edit = (
-    <DialogButton label="Change">{(close) => <EditThresholds alerts={alerts} onClose={close} />}</DialogButton>
+    <DialogButton dialog={(close) => <EditThresholds alerts={alerts} onClose={close} />}>Change</DialogButton>
   );
   return (
     <Section panel title="When to alert" actions={edit}>
@@ -83,8 +83,8 @@ function Destinations({ alerts }: Props) {
           Your receiver will reject alerts until it has the new one.
         </ConfirmButton>
       )}
-      <DialogButton label="Change">
-        {(close) => <EditDestinations alerts={alerts} onClose={close} onSaved={showSecret} />}
+      <DialogButton dialog={(close) => <EditDestinations alerts={alerts} onClose={close} onSaved={showSecret} />}>
+        Change
       </DialogButton>
     </>
   );

@@ -7,6 +7,7 @@ import {
   ConfirmButton,
   DataTable,
   Details,
+  DialogButton,
   Empty,
   FormDialog,
   Money,
@@ -22,10 +23,10 @@ import {
   useGet,
   useMoney,
 } from "@/kit";
+import { isPositive } from "@/money";
 
-import { type Account, effectiveCap, isPositive, useUpdateAccount } from "./account";
+import { type Account, effectiveCap, useUpdateAccount } from "./account";
 import { blaming } from "./checks";
-import { DialogButton } from "./DialogButton";
 
 function Used({ spent, cap }: { spent: string; cap: string }) {
   const percent = isPositive(cap) ? new Big(spent).div(cap).times(100).round(0, Big.roundDown).toNumber() : 100;
@@ -57,8 +58,8 @@ function TenantCap({ account }: { account: Account }) {
   const effective = effectiveCap(account);
   const actions = (
     <>
-      <DialogButton label={cap ? "Change" : "Set a cap"}>
-        {(close) => <EditCap account={account} onClose={close} />}
+      <DialogButton dialog={(close) => <EditCap account={account} onClose={close} />}>
+        {cap ? "Change" : "Set a cap"}
       </DialogButton>
       {cap && (
         <ConfirmButton size="sm" title="Lift the cap?" confirm="Lift" onConfirm={() => update({ cap: null })}>
@@ -116,8 +117,8 @@ function KeyCaps() {
   const caps = useGet("/api/v1/account/key-caps", { poll: 15_000 });
   const actions = (cap: Schemas["KeyCap"]) => (
     <>
-      <DialogButton compact label="Change">
-        {(close) => <EditKeyCap old={cap} onClose={close} />}
+      <DialogButton size="compact-sm" dialog={(close) => <EditKeyCap old={cap} onClose={close} />}>
+        Change
       </DialogButton>
       <ConfirmButton
         title={`Lift the cap on ${cap.key}?`}
@@ -132,7 +133,7 @@ function KeyCaps() {
     <Section
       title="Caps on keys"
       description="Each limits a month's calls with one key and its tokens. Fees and workers' time do not count."
-      actions={<DialogButton label="Cap a key">{(close) => <EditKeyCap onClose={close} />}</DialogButton>}
+      actions={<DialogButton dialog={(close) => <EditKeyCap onClose={close} />}>Cap a key</DialogButton>}
     >
       <QueryState query={caps} empty={<Empty title="No key has a cap" />}>
         {({ items }) => (

@@ -2,9 +2,10 @@ import { Button, SimpleGrid, Text } from "@mantine/core";
 
 import {
   ConfirmButton,
+  DialogButton,
   ErrorNotice,
-  FormDialog,
   formatWord,
+  FormDialog,
   MoneyField,
   Section,
   useAction,
@@ -12,11 +13,11 @@ import {
   useForm,
   useMoney,
 } from "@/kit";
+import { checkPositive } from "@/money";
 
 import { type Account, useUpdateAccount } from "./account";
 import { useCheckout } from "./checkout";
-import { aboveZero, blaming } from "./checks";
-import { DialogButton } from "./DialogButton";
+import { blaming } from "./checks";
 
 export function CardSettings({ account }: { account: Account }) {
   return (
@@ -67,8 +68,8 @@ function AutoTopUp({ account }: { account: Account }) {
   const rule = account.auto_top_up;
   const actions = account.card && (
     <>
-      <DialogButton label={rule ? "Change" : "Turn on"}>
-        {(close) => <EditAutoTopUp account={account} onClose={close} />}
+      <DialogButton dialog={(close) => <EditAutoTopUp account={account} onClose={close} />}>
+        {rule ? "Change" : "Turn on"}
       </DialogButton>
       {rule && (
         <ConfirmButton
@@ -110,7 +111,7 @@ function EditAutoTopUp({ account, onClose }: { account: Account; onClose: () => 
         name="below"
         label="When the balance is under"
         description={`It is now ${money(account.balance)}. Anything higher charges the card at once.`}
-        check={aboveZero}
+        check={checkPositive}
         required
         autoFocus
       />

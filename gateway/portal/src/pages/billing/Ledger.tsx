@@ -1,24 +1,5 @@
-import type { Schemas } from "anser";
-import Big from "big.js";
-
-import { type Column, Empty, formatWord, Money, PagedTable, Section, Time } from "@/kit";
-
-function Change({ transfer: { credit, amount } }: { transfer: Schemas["Transfer"] }) {
-  const change = new Big(amount).times(credit === "tenant" ? 1 : -1);
-  return (
-    <span style={{ color: change.gt(0) ? "var(--good)" : undefined }}>
-      {change.gt(0) && "+"}
-      <Money amount={change.toFixed()} />
-    </span>
-  );
-}
-
-const columns: Column<Schemas["Transfer"]>[] = [
-  { header: "Time", cell: (transfer) => <Time value={transfer.time} absolute /> },
-  { header: "Kind", cell: (transfer) => formatWord(transfer.kind) },
-  { header: "Note", cell: (transfer) => transfer.note },
-  { header: "Amount", align: "right", cell: (transfer) => <Change transfer={transfer} /> },
-];
+import { Empty, PagedTable, Section } from "@/kit";
+import { ledgerColumns } from "@/money";
 
 export function Ledger() {
   return (
@@ -29,7 +10,7 @@ export function Ledger() {
       <PagedTable
         label="Ledger"
         path="/api/v1/ledger"
-        columns={columns}
+        columns={ledgerColumns}
         rowKey={(transfer) => transfer.id}
         empty={<Empty title="Nothing has been entered yet" />}
       />

@@ -4,7 +4,6 @@ import {
   type Column,
   DataTable,
   Empty,
-  formatWord,
   Money,
   PagedTable,
   Section,
@@ -13,17 +12,11 @@ import {
   useMoney,
   useServerInfo,
 } from "@/kit";
+import { isPositive, purposeName } from "@/money";
 
-import { type Account, isPositive } from "./account";
+import { type Account } from "./account";
 import { HowToPay } from "./AddCredit";
 import { CardSettings } from "./Card";
-
-const PURPOSES: Record<string, string> = {
-  manual: "Recorded by the operator",
-  top_up: "Top-up",
-  automatic_top_up: "Automatic top-up",
-  invoices: "Invoices",
-};
 
 function Remarks({ payment }: { payment: Schemas["PaymentRecord"] }) {
   const money = useMoney();
@@ -34,7 +27,7 @@ function Remarks({ payment }: { payment: Schemas["PaymentRecord"] }) {
 
 const paymentColumns: Column<Schemas["PaymentRecord"]>[] = [
   { header: "Time", cell: (payment) => <Time value={payment.created_at} absolute /> },
-  { header: "Kind", cell: ({ purpose }) => PURPOSES[purpose] ?? formatWord(purpose) },
+  { header: "Kind", cell: ({ purpose }) => purposeName(purpose) },
   { header: "State", cell: (payment) => <StatusBadge status={payment.state} /> },
   { header: "Note", cell: (payment) => <Remarks payment={payment} /> },
   { header: "Amount", align: "right", cell: (payment) => <Money amount={payment.amount} /> },

@@ -2,9 +2,10 @@ import type { Schemas } from "anser";
 import Big from "big.js";
 
 import { type Column, DataTable, Details, Empty, formatNumber, Money, QueryState, Section, useAll } from "@/kit";
+import { isPositive } from "@/money";
 
 import { meterOf, METERS, productName } from "../usage/meters";
-import { type Account, isPositive } from "./account";
+import { type Account } from "./account";
 
 const PAYMENTS = {
   prepaid: "Prepaid: what the credit cannot cover is refused",

@@ -14,8 +14,6 @@ export function useUpdateAccount() {
   return (body: Schemas["AccountUpdate"]) => api.PATCH("/api/v1/account", { body });
 }
 
-export const isPositive = (amount: string) => new Big(amount).gt(0);
-
 /** The lower of the tenant's own and the operator's. */
 export function effectiveCap({ cap, operator_cap }: Account): string | undefined {
   return [cap, operator_cap].filter((it) => it != null).sort((a, b) => new Big(a).cmp(b))[0];

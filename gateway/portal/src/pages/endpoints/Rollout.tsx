@@ -81,10 +81,13 @@ function Steps({ endpoint }: { endpoint: Endpoint }) {
   const params = { path: { name } };
   const close = () => setDialog(undefined);
   const returnsTo = candidate ? endpoint : previous;
+  // An open question is withdrawn if someone else changes what it would do.
+  const versions = `${formatVersion(endpoint)} ${candidate ? formatVersion(candidate) : ""}`;
   return (
     <>
       {returnsTo && (
         <ConfirmButton
+          key={`from ${versions}`}
           size="sm"
           title={`Roll back to ${formatVersion(returnsTo)}?`}
           confirm="Roll back"
@@ -98,6 +101,7 @@ function Steps({ endpoint }: { endpoint: Endpoint }) {
       </Button>
       {candidate && (
         <ConfirmButton
+          key={`to ${versions}`}
           size="sm"
           danger={false}
           title={`Promote ${formatVersion(candidate)}?`}

@@ -1,6 +1,6 @@
 import { Button, SimpleGrid } from "@mantine/core";
 
-import { type FormState, NumberField, PairsField, SelectField, SizeField, useGet } from "@/kit";
+import { type FormState, LabelsField, NumberField, SelectField, SizeField, useGet } from "@/kit";
 
 import type { Settings } from "./settings";
 
@@ -116,7 +116,7 @@ function AdvancedFields({ form }: Props) {
         <NumberField {...count} name="max_queue" label="Longest queue" description="More get 429." max={1_000_000} />
         <NumberField {...time} name="max_wait_ms" label="Longest wait" description="A longer one gets 429 at once." />
       </SimpleGrid>
-      <PairsField form={form} name="labels" label="Labels" noun="label" description="Usage can be grouped by them." />
+      <LabelsField form={form} name="labels" />
     </>
   );
 }

@@ -16,11 +16,10 @@ import {
   useGet,
   useTenant,
 } from "@/kit";
+import { formatMonth, InvoiceStatus, isPositive } from "@/money";
 
-import { isPositive } from "../billing/account";
-import { formatMonth } from "../usage/calendar";
 import { Lines } from "./Lines";
-import { columns, Download, type Invoice, InvoiceLink, InvoiceStatus } from "./parts";
+import { columns, Download, type Invoice, InvoiceLink } from "./parts";
 
 export function InvoicePage() {
   const { number = "" } = useParams();

@@ -1,17 +1,9 @@
 import type { Schemas } from "anser";
 
-import { type Column, DownloadButton, formatDate, Money, StatusBadge, TextLink, useClient, useTenant } from "@/kit";
-
-import { isPositive } from "../billing/account";
-import { formatMonth } from "../usage/calendar";
+import { type Column, DownloadButton, formatDate, Money, TextLink, useClient, useTenant } from "@/kit";
+import { formatMonth, InvoiceStatus } from "@/money";
 
 export type Invoice = Schemas["Invoice"];
-
-export function InvoiceStatus({ invoice: { corrects, unpaid, due_at } }: { invoice: Invoice }) {
-  if (corrects) return <StatusBadge status="credit_note" />;
-  if (!isPositive(unpaid)) return <StatusBadge status="paid" />;
-  return <StatusBadge status={new Date(due_at) < new Date() ? "overdue" : "open"} />;
-}
 
 export function InvoiceLink({ number }: { number: string }) {
   return <TextLink to={useTenant().to("invoices", number)}>{number}</TextLink>;

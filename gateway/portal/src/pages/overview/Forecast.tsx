@@ -2,9 +2,9 @@ import type { Client } from "anser";
 import Big from "big.js";
 
 import { messageOf, Stat, useLoad, useMoney } from "@/kit";
+import { addMonths, DAY_MS, span, startOfToday, thisMonth } from "@/money";
 
 import { type Account, effectiveCap } from "../billing/account";
-import { addMonths, DAY_MS, span, startOfToday, thisMonth } from "../usage/calendar";
 
 const FEWEST_DAYS = 3;
 const MOST_DAYS = 7;

@@ -1,9 +1,9 @@
 import { QueryState, Section, Stats, TextLink, useTenant } from "@/kit";
+import { formatMonth, isPositive, thisMonth } from "@/money";
 
-import { isPositive, useAccount } from "../billing/account";
+import { useAccount } from "../billing/account";
 import { AccountNotice } from "../billing/AccountNotice";
 import { BalanceStat, SpentStat } from "../billing/figures";
-import { formatMonth, thisMonth } from "../usage/calendar";
 import { DailyCost } from "../usage/DailyCost";
 import { BY_METER } from "../usage/groupings";
 import { Forecast } from "./Forecast";

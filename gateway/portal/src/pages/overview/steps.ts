@@ -1,8 +1,7 @@
 import type { Client } from "anser";
 
 import type { Scope } from "@/kit";
-
-import { isPositive } from "../billing/account";
+import { isPositive } from "@/money";
 
 export interface Step {
   title: string;

@@ -2,8 +2,8 @@ import type { Schemas } from "anser";
 import Big from "big.js";
 
 import { QueryState, type Series, StackedBarChart, useGet, useMoney } from "@/kit";
+import { addMonths, daysBetween, formatDay, span } from "@/money";
 
-import { addMonths, daysBetween, formatDay, span } from "./calendar";
 import { dailyGroups, type Grouping } from "./groupings";
 
 /** As many as the chart has colours. */

@@ -2,11 +2,10 @@ import { Group, NativeSelect, TextInput } from "@mantine/core";
 import { useDebouncedCallback } from "@mantine/hooks";
 
 import { useUrlState } from "@/kit";
+import { useMonth } from "@/money";
 
-import { addMonths, formatMonth, isMonth, thisMonth } from "./calendar";
 import { BY_ENDPOINT, BY_KEY, BY_METER, byLabel } from "./groupings";
 
-const MONTHS_OFFERED = 24;
 const FIXED = new Map([
   ["meter", BY_METER],
   ["endpoint", BY_ENDPOINT],
@@ -21,25 +20,19 @@ const isName = (text: string) => /^[A-Za-z0-9][\w.-]{0,127}$/.test(text);
 
 /** What the address asks for. There is no grouping while a label has yet to be named. */
 export function useFilters() {
-  const [month, setMonth] = useUrlState("month");
+  const { month, select } = useMonth({ labelled: true });
   const [by, setBy] = useUrlState("by", "meter");
   const [label, setLabel] = useUrlState("label");
   const labelled = isName(label) ? byLabel(label) : undefined;
   const grouping = by === "label" ? labelled : (FIXED.get(by) ?? BY_METER);
-  return { month: isMonth(month) ? month : thisMonth(), setMonth, by, setBy, label, setLabel, grouping };
+  return { month, monthSelect: select, by, setBy, label, setLabel, grouping };
 }
 
-export function Filters({ month, setMonth, by, setBy, label, setLabel }: ReturnType<typeof useFilters>) {
+export function Filters({ monthSelect, by, setBy, label, setLabel }: ReturnType<typeof useFilters>) {
   const typeLabel = useDebouncedCallback(setLabel, 300);
-  const recent = Array.from({ length: MONTHS_OFFERED }, (_, age) => addMonths(thisMonth(), -age));
   return (
     <Group align="flex-start" gap="sm">
-      <NativeSelect
-        label="Month"
-        data={[...new Set([...recent, month])].map((value) => ({ value, label: formatMonth(value) }))}
-        value={month}
-        onChange={(event) => setMonth(event.target.value)}
-      />
+      {monthSelect}
       <NativeSelect label="Group by" data={CHOICES} value={by} onChange={(event) => setBy(event.target.value)} />
       {by === "label" && (
         <TextInput

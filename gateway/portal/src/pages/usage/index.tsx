@@ -1,9 +1,9 @@
 import Big from "big.js";
 
 import { DownloadButton, Empty, Money, PageHeader, QueryState, Section, Stat, Stats, useClient, useGet } from "@/kit";
+import { addMonths, formatMonth, span } from "@/money";
 
 import { Breakdown } from "./Breakdown";
-import { addMonths, formatMonth, span } from "./calendar";
 import { DailyCost } from "./DailyCost";
 import { Filters, useFilters } from "./Filters";
 import { dailyGroups, type Grouping } from "./groupings";

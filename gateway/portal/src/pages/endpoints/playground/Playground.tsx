@@ -2,9 +2,11 @@ import { Button, SimpleGrid } from "@mantine/core";
 import { AnserError, type Datatype } from "anser";
 import { useState } from "react";
 
-import { FieldError, Form, messageOf, optional, Price, Section, SelectField, useClient, useForm } from "@/kit";
+import { FieldError, Form, messageOf, optional, Section, SelectField, useClient, useForm } from "@/kit";
 
 import { type Endpoint, formatVersion, isEmbedding } from "../endpoint";
+import { EndpointPrice } from "../EndpointPrice";
+import { settingsOf } from "../settings";
 import { kindOf } from "../tensors/datatypes";
 import { inputField, InputFields, type InputTexts, readInputs, sampleTexts } from "../tensors/InputFields";
 import { Answer, type Run } from "./Answer";
@@ -65,7 +67,7 @@ export function Playground({ endpoint }: { endpoint: Endpoint }) {
               ]}
             />
           )}
-          <Price requests={endpoint.resources ? "dedicated" : "shared"} tokens={embedding} />
+          <EndpointPrice settings={settingsOf(endpoint)} embedding={embedding} />
         </Form>
       </Section>
       <Answer run={run} pending={form.pending} />

@@ -12,6 +12,9 @@ export function addMonths(month: string, count: number): string {
   return date.toISOString().slice(0, 7);
 }
 
+/** Newest first. */
+export const monthsUpTo = (last: string, length: number) => Array.from({ length }, (_, ago) => addMonths(last, -ago));
+
 /** As the API's `from` and `to`. */
 export const span = (from: string | number, to: string | number) => ({
   from: new Date(from).toISOString(),
@@ -27,4 +30,5 @@ const formatter = (options: Intl.DateTimeFormatOptions) => (date: string) =>
   new Date(date).toLocaleDateString("en-US", { ...options, timeZone: "UTC" });
 
 export const formatMonth = formatter({ month: "long", year: "numeric" });
+export const formatShortMonth = formatter({ month: "short", year: "numeric" });
 export const formatDay = formatter({ month: "short", day: "numeric" });

@@ -1,0 +1,4 @@
+export * from "./amounts";
+export * from "./calendar";
+export * from "./records";
+export * from "./useMonth";
