@@ -9,7 +9,7 @@ use crate::types::{List, PageQuery, Problem};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// The server refused. Inference errors have no `code`.
+    /// The server refused. There is no `code` if a proxy did.
     #[error("{message} (HTTP {status})")]
     Refused { status: u16, code: Option<String>, message: String },
     #[error("'{0}' is not a server's address, such as http://127.0.0.1:8080")]
