@@ -145,7 +145,7 @@ def test_the_bill_is_exact_and_an_empty_account_is_refused(connect, server):
     client = connect(tenant)
     for _ in range(2):
         client.infer("double", {"x": ROW})
-    with pytest.raises(errors.PaymentRequiredError):
+    with pytest.raises(errors.NoCreditError):
         client.infer("double", {"x": ROW})
     server.settle()
 

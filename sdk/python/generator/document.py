@@ -19,7 +19,7 @@ def parse(document: Json) -> GeneratorData:
         schemas[name] = merge_variants(schema)
     for schema in list(schemas.values()):
         for field in schema.get("properties", {}).values():
-            # A default is the server's to apply. Sent by a client, a null would clear the value.
+            # A default is the server's to apply.
             field.pop("default", None)
     for name, schema in schemas.items():
         if name.startswith("List_") and name.removeprefix("List_") in schemas:
@@ -55,8 +55,6 @@ def all_operations(document: Json) -> Iterator[Json]:
 
 def contents(document: Json) -> Iterator[tuple[str, Json]]:
     for operation in all_operations(document):
-        for response in operation["responses"].values():
-            response.setdefault("description", "")
         for message in [operation.get("requestBody", {}), *operation["responses"].values()]:
             yield from message.get("content", {}).items()
 

@@ -1,6 +1,6 @@
 import type { Schemas } from "./api.js";
 
-/** For refusals that carry no code: those of inference, and of a proxy. */
+/** For refusals that carry no code, such as a proxy's. */
 const CODE_OF_STATUS = {
   400: "invalid_request",
   401: "unauthenticated",

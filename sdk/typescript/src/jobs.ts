@@ -1,5 +1,5 @@
 import type { Api, Schemas } from "./api.js";
-import { JobFailedError } from "./errors.js";
+import { AnserError, ConnectionError, JobFailedError } from "./errors.js";
 import { readLog } from "./logs.js";
 import type { RunOptions } from "./options.js";
 import { patiently, sleep } from "./retries.js";
@@ -30,8 +30,12 @@ export async function runJob(transport: Transport, command: readonly string[], o
     if (job.state !== "succeeded") throw new JobFailedError(job);
     return job;
   } catch (error) {
-    // It would go on costing money, with nobody waiting for it.
-    if (signal?.aborted) await api.POST("/api/v1/jobs/{name}/cancel", { params: { path: { name } } });
+    if (!signal?.aborted && (error instanceof AnserError || error instanceof ConnectionError)) {
+      error.message += ` (the job ${name} may still be running)`;
+    } else if (!(error instanceof JobFailedError)) {
+      // It would go on costing money, with nobody waiting for it.
+      await api.POST("/api/v1/jobs/{name}/cancel", { params: { path: { name } } });
+    }
     throw error;
   }
 }

@@ -49,7 +49,7 @@ def _explanation(response: httpx2.Response) -> tuple[str, str | None, str | None
         case {"error": {"message": str(detail), "code": str(code)}}:
             return detail, code, body["error"].get("param")
         case {"error": str(detail)}:
-            return detail, None, None
+            return detail, body.get("code"), None
     return response.reason_phrase or "refused", None, None
 
 

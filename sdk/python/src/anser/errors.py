@@ -11,6 +11,9 @@ if TYPE_CHECKING:
 class AnserError(Exception):
     """The base of all the others."""
 
+    job_name: str | None = None
+    """Set when `run` has lost sight of a job, which may still be running."""
+
 
 class ConfigurationError(AnserError):
     """There is no usable address or key."""
@@ -47,7 +50,7 @@ class ApiError(AnserError):
         self.detail = detail
         """What went wrong, for people."""
         self.code = code
-        """What went wrong, for programs. `infer` and proxies give none."""
+        """What went wrong, for programs. A proxy gives none."""
         self.field = field
         """The path of the request's field at fault, such as `setup.cpu`, if the server says."""
         self.retry_after = retry_after
@@ -66,7 +69,7 @@ class UnauthenticatedError(ApiError):
 
 
 class PaymentRequiredError(ApiError):
-    """402. `infer` raises this class itself, as its protocol has no codes."""
+    """402."""
 
 
 class NoCreditError(PaymentRequiredError):
