@@ -23,6 +23,8 @@ pub struct InferenceError(#[from] pub Error);
 #[schema(as = InferenceError)]
 pub struct InferenceErrorBody {
     error: String,
+    /// As in a management call's problem.
+    code: &'static str,
 }
 
 #[derive(Debug, thiserror::Error)]
@@ -98,7 +100,7 @@ impl ResponseError for Problem {
 
 impl ResponseError for InferenceError {
     fn error_response(&self) -> HttpResponse {
-        head(&self.0).json(InferenceErrorBody { error: self.0.message.clone() })
+        head(&self.0).json(InferenceErrorBody { error: self.0.message.clone(), code: self.0.code.into() })
     }
 }
 

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use utoipa::{
     OpenApi,
     openapi::{
-        self, Content, PathItem, Ref, RefOr, ResponseBuilder,
+        self, Content, Object, OneOf, PathItem, Ref, RefOr, ResponseBuilder, Schema,
         path::{Operation, Parameter, ParameterBuilder, ParameterIn},
         security::{Http, HttpAuthScheme, SecurityRequirement, SecurityScheme},
     },
@@ -43,6 +43,7 @@ impl Contract {
         let app = actix_web::App::new().into_utoipa_app().openapi(Frame::openapi());
         let (_, mut document) = app.configure(super::routes).split_for_parts();
         add_security_schemes(&mut document);
+        drop_null_defaults(&mut document);
 
         let (mut methods, mut with_query) = (Vec::new(), HashSet::new());
         for (path, item) in &mut document.paths.paths {
@@ -95,8 +96,28 @@ fn add_security_schemes(document: &mut openapi::OpenApi) {
     }
 }
 
+/// An absent field is not always a null one: a client that sent such a default would lift a cap.
+fn drop_null_defaults(document: &mut openapi::OpenApi) {
+    for schema in document.components.iter_mut().flat_map(|components| components.schemas.values_mut()) {
+        let RefOr::T(Schema::Object(object)) = schema else { continue };
+        for field in object.properties.values_mut() {
+            if let RefOr::T(Schema::Object(Object { default, .. }) | Schema::OneOf(OneOf { default, .. })) = field {
+                default.take_if(|value| value.is_null());
+            }
+        }
+    }
+}
+
 /// Adds what holds for every operation, so that no handler has to repeat it.
 fn add_conventions(path: &str, method: &str, operation: &mut Operation) {
+    // OpenAPI 3.1 requires a description.
+    for response in operation.responses.responses.values_mut() {
+        if let RefOr::T(response) = response
+            && response.description.is_empty()
+        {
+            response.description = "Success".into();
+        }
+    }
     let (media_type, schema) = match Protocol::of(path) {
         Protocol::Management => ("application/problem+json", "Problem"),
         Protocol::Inference => ("application/json", "InferenceError"),
