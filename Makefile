@@ -1,8 +1,9 @@
 # `make test` installs what it lacks: Python tools and models into ~/.cache, Node packages into
-# tests/node, and the Debian packages that infra/scripts names through apt-get, which starts no service.
+# the folders that use them, and the Debian packages that infra/scripts names through apt-get, which starts no service.
 
 CARGO_TARGET_DIR ?= $(CURDIR)/target
-PEER_BENCH_CACHE ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/peer-bench
+CACHE := $(or $(XDG_CACHE_HOME),$(HOME)/.cache)
+PEER_BENCH_CACHE ?= $(CACHE)/peer-bench
 export CARGO_TARGET_DIR PEER_BENCH_CACHE
 
 DEBUG := $(CARGO_TARGET_DIR)/debug/anser
@@ -11,14 +12,15 @@ HOST := $(CARGO_TARGET_DIR)/debug/anser-host
 FOR_HOST := --locked --manifest-path provisioner/host/Cargo.toml
 TOOLS := infra/scripts/with-tools
 POSTGRES := infra/scripts/with-postgres
-SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infra tests/vfio) $(wildcard provisioner/src/*.sh)
+SDK_MYPY := mypy --config-file sdk/python/pyproject.toml --python-executable
+SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infra tests/vfio sdk/python/generate sdk/python/fetch-wheels) $(wildcard provisioner/src/*.sh)
 
-.PHONY: test lint build engines test-crates test-server test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe openapi bench bench-billing bench-workloads bench-vms footprint
+.PHONY: test lint build engines test-crates test-server test-schema test-rust-package test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe openapi bench bench-billing bench-workloads bench-vms footprint
 
 # One cargo at a time. The suites mostly wait, so two run side by side once everything is built.
 test:
 	$(MAKE) --jobs=1 lint test-crates test-host engines
-	$(MAKE) --jobs=2 --keep-going $(addprefix --assume-old=,build build-host engines) test-kubernetes test-server test-vm
+	$(MAKE) --jobs=2 --keep-going $(addprefix --assume-old=,build build-host engines) test-kubernetes test-server test-vm test-schema
 
 lint:
 	$(TOOLS) cargo fmt --all --check
@@ -28,6 +30,12 @@ lint:
 	$(TOOLS) ruff check
 	$(TOOLS) ruff format --check
 	$(TOOLS) mypy
+	$(TOOLS) sdk/python/generate --check
+	$(TOOLS) sh -c '$(SDK_MYPY) $$TEST_PYTHON sdk/python/src'
+	$(TOOLS) $(SDK_MYPY) $(CACHE)/anser-sdk/python-generator/bin/python sdk/python/generator
+	$(TOOLS) npm run --silent --prefix sdk/typescript check
+	$(TOOLS) npm run --silent --prefix sdk/typescript lint
+	$(TOOLS) npm run --silent --prefix gateway/portal lint
 	$(TOOLS) npm run --silent --prefix tests/node lint
 	$(TOOLS) shellcheck --external-sources $(SCRIPTS)
 
@@ -46,12 +54,21 @@ engines: build
 # The real program, called as its users call it. PYTEST_ARGS='-k case_03' picks tests.
 test-server: engines
 	infra/bench/make-models
+	sdk/python/fetch-wheels
 	$(TOOLS) sh -c 'HF_HUB_DISABLE_TELEMETRY=1 $$TEST_PYTHON tests/fetch_models.py'
 	ANSER_BIN=$(DEBUG) $(TOOLS) $(POSTGRES) pytest tests $(PYTEST_ARGS)
 
 # On the cluster that ANSER_TEST_KUBECONFIG names, or else on one that is started for the run.
 test-kubernetes: engines
 	ANSER_BIN=$(DEBUG) $(TOOLS) infra/scripts/with-kubernetes pytest tests -m kubernetes $(PYTEST_ARGS)
+
+# Schemathesis makes up addresses too, so it runs where there is only loopback. SCHEMA_EXAMPLES=200 digs deeper.
+test-schema: engines
+	ANSER_BIN=$(DEBUG) $(TOOLS) infra/scripts/with-loopback pytest tests -m schema $(PYTEST_ARGS)
+
+# Not part of `make test`: it compiles the client's dependencies once more.
+test-rust-package: engines
+	ANSER_BIN=$(DEBUG) $(TOOLS) pytest tests -m crate
 
 build-host:
 	$(TOOLS) cargo build $(FOR_HOST) --all-targets
@@ -78,6 +95,8 @@ test-stripe:
 
 openapi: build
 	$(DEBUG) openapi >sdk/openapi.json
+	$(TOOLS) sdk/python/generate
+	$(TOOLS) npm run --silent --prefix sdk/typescript generate
 
 bench:
 	cargo build --locked --release

@@ -18,12 +18,13 @@ from support.hosts import image_file
 from support.receivers import Webhook
 from support.stripe import FakeStripe
 from support.tensors import request
+from support.users import PASSWORD, Person, invite, new_member, new_operator, token_of
 from support.vms import TINY, running_vm
 from support.waiting import until
 from support.workloads import HOLD, MIB, job_body, new_volume, new_workspace, submit, workspace_body
 
 ROLES = {
-    "owner": {"infer", "read", "deploy", "run", "billing", "keys", "audit"},
+    "owner": {"infer", "read", "deploy", "run", "billing", "keys", "members", "audit"},
     "developer": {"infer", "read", "deploy", "run"},
     "viewer": {"read"},
     "billing": {"billing"},
@@ -31,6 +32,10 @@ ROLES = {
 PUBLIC, ANYONE, MEMBER, OPERATOR = "no key", "any credential", "any tenant's credential", "the operator"
 # What a signature admits is in test_payments.py and test_hosts.py.
 SIGNED = "Stripe's signature, or a host's"
+USER = "a sign-in"
+# What these admit is in test_users.py and test_portal_accounts.py.
+PROOF = "a password, a link or a provider's word"
+UNGUARDED = [PUBLIC, SIGNED, PROOF]
 # In every name of the tenant under test, so that a leak is easy to see.
 MARK = "private"
 
@@ -57,12 +62,15 @@ class Operation:
     def __str__(self):
         return f"{self.method} {template(self.path)}"
 
-    def call(self, client, body=None):
-        path = self.path.replace("PAYMENT", getattr(client.server, "payment", ""))
-        path = path.replace("WORKLOAD", getattr(client.server, "workload", ""))
+    def call(self, client):
+        def made(found):
+            return getattr(client.server, found[0].lower(), "unknown")
+
+        path = re.sub("PAYMENT|WORKLOAD|INVITATION|WITHDRAWN|SIGN_IN", made, self.path)
+        body = self.body(client.server) if callable(self.body) else self.body
         if "DIGEST" in path:
             path, body = path.replace("DIGEST", archives.digest(client.server.image)), client.server.image
-        return client.call(self.method, re.sub("[{}]", "", path), body or self.body)
+        return client.call(self.method, re.sub("[{}]", "", path), body)
 
     def check_refused(self, client, status):
         code = {401: "unauthenticated", 403: "forbidden", 404: "not_found"}[status]
@@ -101,6 +109,38 @@ OPERATIONS = [
         "POST", "keys", {"keys"}, {"name": "new", "role": "owner", "scopes": ["keys"]}, 201, stranger=201
     ),
     Operation("DELETE", "keys/{private-spare}", {"keys"}, success=204),
+    Operation("GET", "server", PUBLIC),
+    *(
+        Operation("POST", f"auth/{way}", PROOF, success=201)
+        for way in ["sign-up", "sign-in", "link", "reset-password", "sso"]
+    ),
+    Operation("POST", "auth/invitation", PROOF),
+    Operation("POST", "auth/forgot-password", PROOF, success=202),
+    Operation("GET", "auth/sso/callback", PROOF, success=303),
+    *(Operation("GET", path, USER) for path in ["user", "user/sign-ins"]),
+    Operation("PATCH", "user", USER, {"name": "New"}),
+    Operation("POST", "user/sign-ins", USER, {"sha256": "0" * 64, "device": ""}, 201),
+    Operation("DELETE", "user/sign-ins/{SIGN_IN}", USER, success=204),
+    Operation("PUT", "user/password", USER, {"current_password": PASSWORD, "password": PASSWORD}, 204),
+    Operation("POST", "user/tenants", USER, {"name": "own"}, 201),
+    Operation("DELETE", "user/tenants/{left}", USER, success=204),
+    Operation("POST", "user/invitations", USER, lambda server: {"token": getattr(server, "token", "")}),
+    *(Operation("GET", path, {"members"}, stranger=200) for path in ["members", "invitations"]),
+    Operation("PATCH", "members/{private-changed@example.com}", {"members"}, {"role": "viewer"}),
+    Operation("DELETE", "members/{private-spare@example.com}", {"members"}, success=204),
+    Operation(
+        "POST", "invitations", {"members"}, {"email": "new@example.com", "role": "viewer"}, 201, stranger=201
+    ),
+    Operation("DELETE", "invitations/{INVITATION}", {"members"}, success=204),
+    *(Operation("GET", f"operator/{path}", OPERATOR) for path in ["users", "invitations", "machines"]),
+    Operation("POST", "operator/users/{spare@example.com}/password-reset", OPERATOR, success=201),
+    Operation("DELETE", "operator/users/{dismissed@example.com}/operator", OPERATOR, success=204),
+    Operation("DELETE", "operator/users/{spare@example.com}", OPERATOR, success=204),
+    Operation("POST", "operator/invitations", OPERATOR, {"email": "new@example.com"}, 201),
+    Operation("DELETE", "operator/invitations/{WITHDRAWN}", OPERATOR, success=204),
+    Operation("GET", f"{TENANT}/members", OPERATOR),
+    Operation("POST", f"{TENANT}/invitations", OPERATOR, {"email": "first@example.com"}, 201),
+    Operation("GET", "prices", {"read"}, stranger=200),
     Operation("GET", "audit", {"audit"}, stranger=200),
     Operation("GET", "balance", {"billing"}, stranger=200),
     Operation("GET", "usage", {"billing"}, stranger=200),
@@ -216,7 +256,7 @@ OPERATIONS = [
     Operation("POST", "operator/keys", OPERATOR, {"grace_seconds": 3600}, 201),
     Operation("GET", "operator/audit", OPERATOR),
 ]
-GUARDED = [operation for operation in OPERATIONS if operation.needs not in [PUBLIC, SIGNED]]
+GUARDED = [operation for operation in OPERATIONS if operation.needs not in UNGUARDED]
 VM = "vms/{private-vm}"
 HYPERVISOR = "operator/hosts/{host-1}"
 # These need a hypervisor.
@@ -253,7 +293,14 @@ class Callers:
             token = owner.post("tokens", {"scopes": [scope]}).expect(201)["token"]
             self.members += [(key, {scope}), (Client(server, token), {scope})]
         self.narrow = owner.new_key(scopes=["infer:another-endpoint"])
+        people = {role: new_member(owner, role) for role in ROLES}
+        self.members += [(people[role], scopes) for role, scopes in ROLES.items()]
         self.members.append((self.narrow, set()))
+        self.outsider = new_member(server.tenant()).acting_for(owner)
+        # With this scope alone, a key can give no role.
+        self.only["members"] = owner.new_key(role="owner", scopes=["members", "read"])
+        (gone := people["owner"].elsewhere()).sign_in().expect(201)
+        gone.acting_for(owner).delete("user/sign-ins/current").expect(204)
 
         revoked = owner.new_key("revoked", role="owner")
         orphan = revoked.post("tokens", {}).expect(201)["token"]
@@ -262,18 +309,23 @@ class Callers:
             key[:-1] + ("0" if key[-1] != "0" else "1") for key in [owner.key, server.operator.key]
         ]
         self.nobodies = [Client(server, key) for key in [None, "nonsense", revoked.key, orphan, *near_misses]]
+        self.nobodies.append(gone)
 
     def too_weak(self, needs):
         if needs == OPERATOR:
             return [client for client, _ in self.members]
+        if needs == USER:
+            return [self.server.operator, *(client for client, _ in self.members if client.key)]
         if needs == ANYONE:
             return []
         weak = [] if needs == MEMBER else [client for client, scopes in self.members if not scopes & needs]
-        return [self.server.operator, *weak]
+        return [self.server.operator, self.outsider, *weak]
 
     def just_enough(self, needs):
         if isinstance(needs, set):
             return [self.only[scope] for scope in needs]
+        if needs == USER:
+            return [self.user]
         operator, member = self.server.operator, self.only["audit"]
         return {OPERATOR: [operator], MEMBER: [member], ANYONE: [operator, member]}[needs]
 
@@ -310,7 +362,22 @@ class World(Callers):
         )
         owner.new_key("private-spare")
         self.add_workloads()
+        self.add_people()
         self.issue_keys()
+
+    def add_people(self):
+        server, owner = self.server, self.owner
+        for name in ["private-changed", "private-spare", "spare"]:
+            new_member(owner, "viewer", f"{name}@example.com")
+        new_operator(server, "dismissed@example.com")
+        server.invitation, server.withdrawn = (
+            invite(owner, Person(server, f"{MARK}-{number}@example.com")).expect(201)["id"]
+            for number in [1, 2]
+        )
+        self.user = new_member(server.tenant(name="left"), "viewer")
+        self.user.elsewhere().sign_in().expect(201)
+        server.sign_in = self.user.items("user/sign-ins")[0]["id"]
+        server.token = token_of(invite(server.tenant(), self.user).expect(201))
 
     def add_workloads(self):
         server, owner = self.server, self.owner
@@ -334,6 +401,7 @@ class World(Callers):
 
     def belongings(self):
         steady = ["keys", "models", "endpoints", "audit", "invoices", "volumes", "secrets", "environments"]
+        steady += ["members", "invitations"]
         return [*map(self.owner.items, steady), *map(self.owner.names, ["jobs", "workspaces"])]
 
 
@@ -372,6 +440,7 @@ def vm_world(executable, tmp_path_factory):
 def world(request, executable, new_database, tmp_path_factory):
     cli = Cli(executable, tmp_path_factory.mktemp("server"), **calendar.clock_at("2027-01-01T00:00:00Z"))
     settings = {"database_url": new_database(request.param), "outbound_allow": HOST, "sandbox_paths": None}
+    settings["sign_up"] = "open"
     with FakeStripe() as stripe, Webhook() as webhook, Sandbox(cli, **settings, **stripe.settings) as server:
         yield World(server, stripe, webhook)
 
@@ -402,7 +471,7 @@ def test_every_operation_states_its_security_and_its_success(document):
         assert "security" in described, operation
         named = {scheme for requirement in described["security"] for scheme in requirement}
         assert named <= schemes, operation
-        assert (not named or {} in described["security"]) == (operation.needs in [PUBLIC, SIGNED]), operation
+        assert (not named or {} in described["security"]) == (operation.needs in UNGUARDED), operation
         assert str(operation.success) in described["responses"], operation
 
 
@@ -433,7 +502,7 @@ def check_admission(world, operation):
         else:
             operation.check_refused(weak, 403)
     stranger = world.server.tenant()
-    if operation.needs == OPERATOR:
+    if operation.needs in [OPERATOR, USER]:
         operation.check_refused(stranger, 403)
     elif operation.stranger == 404:
         operation.check_refused(stranger, 404)

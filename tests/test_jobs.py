@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from support.drivers import needs_root
+from support.drivers import needs_root, only_on
 from support.hub import Site
 from support.waiting import PATIENCE
 from support.workloads import HOLD, MIB, SMALL_FLAGS, Workload, job_body, submit
@@ -28,6 +28,16 @@ def test_run_uploads_the_folder_prints_the_log_and_passes_on_the_exit_code(anser
     job = Workload(user, "jobs", "j")
     assert (job.ends(), job["exit_code"], job["attempts"]) == (("failed", "exited"), 7, 1)
     assert user.get("jobs/j/logs?offset=7").text == job.log[7:]
+
+
+@only_on("sandbox")
+def test_an_ignore_file_above_the_repository_is_not_the_projects(anser):
+    anser.write(".", {".gitignore": b"*\n"})
+    anser.write(
+        "repository", {".git/HEAD": b"", ".gitignore": b"*.bin\n", "sub/kept": b"", "sub/big.bin": b""}
+    )
+
+    assert anser.ok("run", "--folder", "repository/sub", *SMALL_FLAGS, "--", "ls").split() == ["kept"]
 
 
 def test_a_detached_job_is_followed_cancelled_downloaded_and_deleted(anser, user):

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import uuid
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -46,6 +47,8 @@ class FakeStripe:
     def check_out(self, tenant, amount=None, card="ok"):
         """Save a card, and perhaps pay with it. Returns the payment intent's id."""
         self.follow(tenant.server)
-        session = self.fill_in(tenant.post("checkouts", {"amount": amount}).expect(201)["url"], card)
+        # The SDKs and the portal always send a key.
+        checkout = tenant.post("checkouts", {"amount": amount}, {"Idempotency-Key": uuid.uuid4().hex})
+        session = self.fill_in(checkout.expect(201)["url"], card)
         until(lambda: tenant.account()["card"], "the card is saved")
         return session["payment_intent"]

@@ -52,10 +52,11 @@ impl Packed {
     pub fn project(folder: &Path) -> Result<Self> {
         ensure!(folder.is_dir(), "{} is not a folder", folder.display());
         let mut walk = ignore::WalkBuilder::new(folder);
-        walk.hidden(false).ignore(false).require_git(false).add_custom_ignore_filename(".anserignore");
+        walk.hidden(false).ignore(false).add_custom_ignore_filename(".anserignore");
         // Outside a repository, the ignore files above are no more the project's than the user's global one is.
         let is_in_repository = folder.canonicalize()?.ancestors().any(|above| above.join(".git").exists());
-        walk.parents(is_in_repository).git_global(is_in_repository);
+        // Within one, `require_git` is what makes it stop at the root.
+        walk.parents(is_in_repository).git_global(is_in_repository).require_git(is_in_repository);
         walk.filter_entry(|entry| entry.file_name() != ".git").sort_by_file_name(Ord::cmp);
         let (mut entries, mut bytes) = (Vec::new(), 0);
         for entry in walk.build().skip(1) {

@@ -1,0 +1,67 @@
+"""The parts of the portal's pages, found by their words. `within` is a page or a part of one."""
+
+import re
+
+from playwright.sync_api import expect
+
+
+def visit(page, tenant, path):
+    page.goto(f"{tenant.server.url}/t/{tenant.name}/{path}")
+
+
+def button(within, name):
+    return within.get_by_role("button", name=name, exact=True)
+
+
+def field(within, label):
+    return within.get_by_label(label, exact=True)
+
+
+def figure(within, name):
+    return within.get_by_role("group", name=name, exact=True)
+
+
+def part(within, name):
+    return within.get_by_role("region", name=name, exact=True)
+
+
+def row(page, text, table=None):
+    within = page.get_by_role("table", name=table) if table else page
+    return within.get_by_role("row").filter(has_text=text)
+
+
+def press(within, name, role="button"):
+    within.get_by_role(role, name=name, exact=True).click()
+
+
+def fill(within, texts):
+    for label, text in texts.items():
+        field(within, label).fill(text)
+
+
+def try_dialog(page, verb, texts=None):
+    fill(dialog := page.get_by_role("dialog"), texts or {})
+    press(dialog, verb)
+
+
+def submit_dialog(page, verb, texts=None):
+    """Also waits until the dialog has done its work."""
+    try_dialog(page, verb, texts)
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def take_secret(page):
+    secret = page.get_by_test_id("secret").inner_text().strip()
+    press(page, "Done")
+    return secret
+
+
+def download(page, name, within=None):
+    with page.expect_download() as started:
+        press(within or page, name)
+    return started.value
+
+
+def expect_error(control, words):
+    expect(control).to_have_attribute("aria-invalid", "true")
+    expect(control).to_have_accessible_description(re.compile(re.escape(words)))
