@@ -362,6 +362,8 @@ class Image(Reply):
 
 
 class InferenceError(Reply):
+    code: str
+    """As in a management call's problem."""
     error: str
 
 
@@ -910,6 +912,7 @@ class User(Reply):
     operator: bool
     single_sign_on: bool
     tenants: list[UserTenant]
+    """The one joined last comes first."""
 
 
 class UserTenant(Reply):

@@ -2761,21 +2761,12 @@ export interface components {
         };
         /** @description What is left out stays as it is. */
         AccountUpdate: {
-            /**
-             * @description Up to six lines.
-             * @default null
-             */
+            /** @description Up to six lines. */
             address?: string | null;
-            /** @default null */
             auto_top_up?: components["schemas"]["AutoTopUp"] | null;
-            /** @default null */
             billing_name?: string | null;
-            /**
-             * @description Null lifts it.
-             * @default null
-             */
+            /** @description Null lifts it. */
             cap?: string | null;
-            /** @default null */
             tax_id?: string | null;
         };
         Alerts: {
@@ -2796,10 +2787,7 @@ export interface components {
             cap_percent?: number[] | null;
             /** @default null */
             emails?: string[] | null;
-            /**
-             * @description Null turns it off.
-             * @default null
-             */
+            /** @description Null turns it off. */
             low_balance?: string | null;
             /**
              * @description Replaces the webhook's secret, as a new address also does.
@@ -2811,10 +2799,7 @@ export interface components {
              * @default null
              */
             spend?: string[] | null;
-            /**
-             * @description Null removes it.
-             * @default null
-             */
+            /** @description Null removes it. */
             webhook_url?: string | null;
         };
         Archive: {
@@ -3256,6 +3241,8 @@ export interface components {
             user: string;
         };
         InferenceError: {
+            /** @description As in a management call's problem. */
+            code: string;
             error: string;
         };
         Invitation: {
@@ -3962,6 +3949,7 @@ export interface components {
                 name: string;
                 operator: boolean;
                 single_sign_on: boolean;
+                /** @description The one joined last comes first. */
                 tenants: components["schemas"]["UserTenant"][];
             }[];
             /** @description The `cursor` of the following page, or null on the last. */
@@ -4052,7 +4040,6 @@ export interface components {
         Load: {
             /**
              * @description The default is last month.
-             * @default null
              * @example 2027-01
              */
             month?: string | null;
@@ -4061,10 +4048,7 @@ export interface components {
              * @default []
              */
             qps?: components["schemas"]["Rate"][];
-            /**
-             * @description Whose month. Only the operator gives this.
-             * @default null
-             */
+            /** @description Whose month. Only the operator gives this. */
             tenant?: string | null;
             /**
              * @description For the whole month. Requests here are spread evenly over it.
@@ -4231,21 +4215,13 @@ export interface components {
             reason: string;
         };
         NewEnvironment: {
-            /**
-             * @description The base. The default is the server's.
-             * @default null
-             */
+            /** @description The base. The default is the server's. */
             image?: string | null;
-            /** @default null */
             image_secret?: string | null;
-            /** @default null */
             isolation?: components["schemas"]["Isolation"] | null;
             /** @default  */
             name?: string;
-            /**
-             * @description The text of a `requirements.txt`. Without it there is nothing to build.
-             * @default null
-             */
+            /** @description The text of a `requirements.txt`. Without it there is nothing to build. */
             requirements?: string | null;
             /**
              * @description Variables for the build, such as `PIP_INDEX_URL`, each with the name of the secret that holds its value.
@@ -4257,7 +4233,6 @@ export interface components {
             /**
              * Format: int64
              * @description The room for what is installed. The default is 20 GiB.
-             * @default null
              */
             size_bytes?: number | null;
         };
@@ -4270,20 +4245,14 @@ export interface components {
             role?: components["schemas"]["Role"];
         };
         NewJob: {
-            /**
-             * @description The SHA-256 of an uploaded archive, which is unpacked into the working folder.
-             * @default null
-             */
+            /** @description The SHA-256 of an uploaded archive, which is unpacked into the working folder. */
             archive?: string | null;
             /**
              * @description A program and its arguments. No shell reads them.
              * @default []
              */
             command?: string[];
-            /**
-             * @description The default is made up.
-             * @default null
-             */
+            /** @description The default is made up. */
             name?: string | null;
             /**
              * @description It costs less, and goes back to the queue when a workload that is not needs its place.
@@ -4323,7 +4292,6 @@ export interface components {
             /**
              * Format: int64
              * @description For each attempt.
-             * @default null
              */
             time_limit_seconds?: number | null;
         };
@@ -4435,25 +4403,19 @@ export interface components {
             /**
              * Format: double
              * @description Whole cores. The default is 1.
-             * @default null
              */
             cpu?: number | null;
             /**
              * Format: int64
              * @description The default is 10 GiB, or the image's size if that is more.
-             * @default null
              */
             disk_bytes?: number | null;
             /**
              * Format: double
              * @description Whole GPUs.
-             * @default null
              */
             gpu?: number | null;
-            /**
-             * @description The default is the first that the server offers.
-             * @default null
-             */
+            /** @description The default is the first that the server offers. */
             gpu_type?: string | null;
             /**
              * @description One of the operator's images.
@@ -4467,23 +4429,16 @@ export interface components {
             /**
              * Format: int64
              * @description The default is 2 GiB.
-             * @default null
              */
             memory_bytes?: number | null;
-            /**
-             * @description The default is made up.
-             * @default null
-             */
+            /** @description The default is made up. */
             name?: string | null;
             /**
              * @description Each is the text of a public key's file, or of `authorized_keys`.
              * @default []
              */
             ssh_keys?: string[];
-            /**
-             * @description For cloud-init, up to 64 KiB. No call gives it back.
-             * @default null
-             */
+            /** @description For cloud-init, up to 64 KiB. No call gives it back. */
             user_data?: string | null;
             /**
              * @description They must have the isolation `vm`.
@@ -4504,13 +4459,11 @@ export interface components {
             /**
              * Format: int64
              * @description The default is 10 GiB.
-             * @default null
              */
             home_bytes?: number | null;
             /**
              * Format: int64
              * @description The default is an hour, and 0 is never.
-             * @default null
              */
             idle_timeout_seconds?: number | null;
             /** @default  */
@@ -4736,33 +4689,20 @@ export interface components {
             /**
              * Format: double
              * @description Cores. The default is 1.
-             * @default null
              */
             cpu?: number | null;
-            /** @default null */
             environment?: string | null;
             /**
              * Format: double
              * @description A fraction of one GPU, or a whole number of them.
-             * @default null
              */
             gpu?: number | null;
-            /**
-             * @description The default is the first that the server offers.
-             * @default null
-             */
+            /** @description The default is the first that the server offers. */
             gpu_type?: string | null;
-            /**
-             * @description An OCI image. With neither this nor `environment`, it is the server's default.
-             * @default null
-             */
+            /** @description An OCI image. With neither this nor `environment`, it is the server's default. */
             image?: string | null;
-            /**
-             * @description The secret that holds `USER:PASSWORD` for the image's registry.
-             * @default null
-             */
+            /** @description The secret that holds `USER:PASSWORD` for the image's registry. */
             image_secret?: string | null;
-            /** @default null */
             isolation?: components["schemas"]["Isolation"] | null;
             /** @default {} */
             labels?: {
@@ -4771,13 +4711,11 @@ export interface components {
             /**
              * Format: int64
              * @description The default is 2 GiB.
-             * @default null
              */
             memory_bytes?: number | null;
             /**
              * Format: int64
              * @description For the working folder, the output and `/tmp` together. The default is 10 GiB.
-             * @default null
              */
             scratch_bytes?: number | null;
             /**
@@ -4860,21 +4798,12 @@ export interface components {
         };
         /** @description What is left out stays as it is. */
         TenantAccountUpdate: {
-            /** @default null */
             address?: string | null;
-            /** @default null */
             billing_name?: string | null;
-            /**
-             * @description A monthly cap that the tenant cannot raise. Null lifts it.
-             * @default null
-             */
+            /** @description A monthly cap that the tenant cannot raise. Null lifts it. */
             operator_cap?: string | null;
-            /** @default null */
             tax_id?: string | null;
-            /**
-             * @default null
-             * @example 24
-             */
+            /** @example 24 */
             tax_percent?: string | null;
         };
         /** @description What is left out stays as it is. */
@@ -4981,7 +4910,6 @@ export interface components {
              * Format: double
              * @description The largest relative error, |found - original| / |original|, that one row of a float output may have,
              *     alone or in a batch. Above 0 and at most 1. The default allows only rounding.
-             * @default null
              */
             tolerance?: number | null;
         };
@@ -5025,6 +4953,7 @@ export interface components {
             name: string;
             operator: boolean;
             single_sign_on: boolean;
+            /** @description The one joined last comes first. */
             tenants: components["schemas"]["UserTenant"][];
         };
         /** @description A tenant that a user can name in the header `Anser-Tenant`. */
@@ -5138,6 +5067,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5170,6 +5100,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5198,6 +5129,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -5224,6 +5156,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5258,6 +5191,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5288,6 +5222,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -5314,6 +5249,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5346,6 +5282,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5379,6 +5316,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5410,6 +5348,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             202: {
                 headers: {
                     [name: string]: unknown;
@@ -5442,6 +5381,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5475,6 +5415,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5507,6 +5448,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             202: {
                 headers: {
                     [name: string]: unknown;
@@ -5537,6 +5479,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5569,6 +5512,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -5601,6 +5545,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -5633,6 +5578,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -5665,6 +5611,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -5697,6 +5644,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -5755,6 +5703,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5790,6 +5739,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -5850,6 +5800,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5880,6 +5831,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5914,6 +5866,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -5944,6 +5897,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -5972,6 +5926,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6005,6 +5960,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6038,6 +5994,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6068,6 +6025,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6102,6 +6060,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6132,6 +6091,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -6163,6 +6123,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6198,6 +6159,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -6228,6 +6190,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6258,6 +6221,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -6291,6 +6255,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6331,6 +6296,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6366,6 +6332,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6399,6 +6366,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6432,6 +6400,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6467,6 +6436,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -6497,6 +6467,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -6528,6 +6499,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6558,6 +6530,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6591,6 +6564,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6623,6 +6597,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6656,6 +6631,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6691,6 +6667,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -6721,6 +6698,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6751,6 +6729,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -6782,6 +6761,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6817,6 +6797,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6847,6 +6828,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6880,6 +6862,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -6915,6 +6898,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -6945,6 +6929,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -6976,6 +6961,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7009,6 +6995,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7039,6 +7026,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -7071,6 +7059,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7104,6 +7093,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7134,6 +7124,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7164,6 +7155,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -7197,6 +7189,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7235,6 +7228,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -7266,6 +7260,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7297,6 +7292,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -7357,6 +7353,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7388,6 +7385,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7422,6 +7420,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7455,6 +7454,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7495,6 +7495,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7528,6 +7529,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7563,6 +7565,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -7593,6 +7596,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7626,6 +7630,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -7658,6 +7663,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7692,6 +7698,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7725,6 +7732,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7766,6 +7774,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7796,6 +7805,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -7827,6 +7837,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7862,6 +7873,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -7892,6 +7904,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -7924,6 +7937,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7954,6 +7968,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -7991,6 +8006,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -8024,6 +8040,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8056,6 +8073,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8089,6 +8107,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8124,6 +8143,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -8157,6 +8177,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8190,6 +8211,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8225,6 +8247,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -8255,6 +8278,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8289,6 +8313,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8324,6 +8349,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8357,6 +8383,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8392,6 +8419,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -8422,6 +8450,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8456,6 +8485,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8493,6 +8523,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -8524,6 +8555,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8555,6 +8587,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -8590,6 +8623,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -8627,6 +8661,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -8662,6 +8697,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8697,6 +8733,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8732,6 +8769,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8769,6 +8807,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -8804,6 +8843,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8841,6 +8881,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8878,6 +8919,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8911,6 +8953,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -8941,6 +8984,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -8969,6 +9013,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -9000,6 +9045,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -9033,6 +9079,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9066,6 +9113,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9099,6 +9147,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9132,6 +9181,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9160,6 +9210,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9188,6 +9239,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9221,6 +9273,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9255,6 +9308,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9285,6 +9339,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -9311,6 +9366,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9346,6 +9402,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -9379,6 +9436,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -9414,6 +9472,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9449,6 +9508,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9477,6 +9537,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9509,6 +9570,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9544,6 +9606,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9576,6 +9639,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -9607,6 +9671,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9642,6 +9707,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -9672,6 +9738,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -9705,6 +9772,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -9735,6 +9803,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -9766,6 +9835,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9801,6 +9871,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -9831,6 +9902,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9861,6 +9933,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -9894,6 +9967,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9931,6 +10005,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -9966,6 +10041,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10003,6 +10079,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -10034,6 +10111,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -10066,6 +10144,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10099,6 +10178,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10132,6 +10212,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10163,6 +10244,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             101: {
                 headers: {
                     [name: string]: unknown;
@@ -10194,6 +10276,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10229,6 +10312,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -10259,6 +10343,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10289,6 +10374,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -10320,6 +10406,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10357,6 +10444,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -10383,6 +10471,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10416,6 +10505,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10451,6 +10541,7 @@ export interface operations {
             };
         };
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -10481,6 +10572,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10511,6 +10603,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             204: {
                 headers: {
                     [name: string]: unknown;
@@ -10544,6 +10637,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10577,6 +10671,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10610,6 +10705,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -10643,6 +10739,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             201: {
                 headers: {
                     [name: string]: unknown;
@@ -10674,6 +10771,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
+            /** @description Success */
             101: {
                 headers: {
                     [name: string]: unknown;

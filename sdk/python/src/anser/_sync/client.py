@@ -144,7 +144,10 @@ class Client:
             return job
         try:
             return self.wait(job.name, on_log=on_log)
-        except AnserError:
+        except JobFailedError:
+            raise
+        except AnserError as error:
+            error.job_name = job.name
             raise
         except BaseException:
             # Such as Ctrl-C. The caller never learns the job's name, and would pay until it ends.
