@@ -371,7 +371,7 @@ class World(Callers):
             new_member(owner, "viewer", f"{name}@example.com")
         new_operator(server, "dismissed@example.com")
         server.invitation, server.withdrawn = (
-            invite(owner, Person(server, f"{MARK}-{number}@example.com")).expect(201)["id"]
+            invite(owner, Person(server, f"{MARK}-{number}@example.com"), "viewer").expect(201)["id"]
             for number in [1, 2]
         )
         self.user = new_member(server.tenant(name="left"), "viewer")

@@ -305,7 +305,7 @@ def test_anser_login_is_approved_in_a_browser(cli, server, tenant):
     Client(server, secret).post("user/sign-ins", renewal).problem(403, "forbidden")
     with rpc.Rpc(Client(server, secret)) as grpc:
         grpc.options["metadata"].append(("anser-tenant", tenant.name))
-        assert rpc.answer(grpc.infer(rpc.request("m", [[1, 2]]))).tolist() == [[2, 4]]
+        assert rpc.answer(grpc.infer(rpc.request("m", [[1, 2]]))) == [[2, 4]]
 
     ends = [datetime.fromisoformat(it["expires_at"]) for it in person.items("user/sign-ins")]
     assert ends[0] - ends[1] < timedelta(milliseconds=100)
