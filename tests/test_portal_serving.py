@@ -84,7 +84,7 @@ def test_a_model_is_uploaded_deployed_called_and_deleted(page, server, tenant):
     field(dialog, "Idle timeout").fill("900")
     expect(field(dialog, "Price")).to_contain_text("$0.085 per hour")
     press(dialog, "Deploy")
-    expect_error(field(dialog, "Cores"), "at most 1 on this server")
+    expect_error(field(dialog, "Cores"), "This can be at most 1 on this server")
     expect(field(dialog, "Memory")).to_have_value("1 GiB")
     look(page, "endpoints-deploy")
     field(dialog, "Runs in").select_option("shared")

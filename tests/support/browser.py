@@ -144,6 +144,7 @@ def look(page, name):
             for scheme in ("light", "dark"):
                 show(scheme, view)
                 whole = not page.get_by_role("dialog").count()
+                page.evaluate("scrollTo(0, 0)")
                 page.screenshot(path=Path(folder) / f"{name}-{scheme}-{view}.png", full_page=whole)
     for scheme, view in (("dark", "phone"), ("light", "desktop")):
         show(scheme, view)

@@ -86,13 +86,15 @@ export function PageTabs({ tabs }: { tabs: ({ id: string; label: string; content
   const current = shown.find(({ id }) => id === chosen) ?? shown[0];
   return (
     <Tabs value={current?.id} onChange={(id) => id && choose(id)} keepMounted={false}>
-      <Tabs.List mb="lg">
-        {shown.map(({ id, label }) => (
-          <Tabs.Tab key={id} value={id}>
-            {label}
-          </Tabs.Tab>
-        ))}
-      </Tabs.List>
+      <div className="tabs">
+        <Tabs.List>
+          {shown.map(({ id, label }) => (
+            <Tabs.Tab key={id} value={id}>
+              {label}
+            </Tabs.Tab>
+          ))}
+        </Tabs.List>
+      </div>
       {shown.map(({ id, content }) => (
         <Tabs.Panel key={id} value={id}>
           <Stack gap="lg">{content}</Stack>

@@ -21,6 +21,9 @@ interface ShownField {
   check: () => string | undefined;
 }
 
+/** A message may start with the API's name for a field, which is not its label. */
+const API_NAME = /^([CG]pu|[A-Z][a-z]*_\w+)(?= (can|cannot|must|is) )/;
+
 /** Only a field that is on the screen may take an error, or nobody would see it. */
 function fieldAtFault(error: unknown, fields: Map<string, ShownField>): string | undefined {
   if (error instanceof FieldError) return fields.has(error.field) ? error.field : undefined;
@@ -85,7 +88,7 @@ export function useForm<Values extends object, Result = unknown>({
       onDone?.(result);
     } catch (error) {
       const field = fieldAtFault(error, fields);
-      if (field) show({ [field]: messageOf(error) });
+      if (field) show({ [field]: messageOf(error).replace(API_NAME, "This") });
       else setFailure(error);
     }
   }
