@@ -1,5 +1,7 @@
 """An endpoint that asks for resources gets a worker of its own, and one that asks for a GPU never the CPU."""
 
+import time
+
 import numpy as np
 import pytest
 import xgboost
@@ -91,6 +93,39 @@ def test_resources_outlast_a_restart_and_scaling_to_zero(start_server, database_
     assert tenant.get("endpoints/m").expect()["state"] == "idle"
     assert answer(tenant.infer("m", ROW)) == [[2, 4]]
     assert memory_limits(server) == [GIB]
+
+
+def test_a_failed_rollout_of_an_idle_endpoint_leaves_no_worker(start_server):
+    server = start_server()
+    tenant = server.tenant()
+    tenant.deploy("m", models.scale(2), cpu=0.25, idle_timeout_seconds=1)
+    until(lambda: not server.workers(), "the endpoint is idle")
+
+    tenant.try_deploy("m", models.NOT_A_MODEL).problem(422, "deploy_failed")
+
+    until(lambda: not server.workers(), "the worker has ended")
+
+
+def test_a_listing_does_not_start_a_paid_worker_for_an_endpoint_that_failed(start_server):
+    server = start_server()
+    tenant = server.tenant()
+    tenant.deploy("m", model := models.scale(2), cpu=0.25)
+    server.stop()
+
+    def replace_stored(old, new):
+        for file in server.data.rglob("*"):
+            if file.is_file() and file.stat().st_size == len(old) and file.read_bytes() == old:
+                file.write_bytes(new)
+
+    replace_stored(model, damaged := b"?" * len(model))
+    server.start()
+    assert (refusal := tenant.infer("m", ROW)).status == 503
+    until(lambda: not server.workers(), "the worker has ended")
+    replace_stored(damaged, model)
+    time.sleep(int(refusal.headers["Retry-After"]))
+
+    assert {tenant.items("endpoints")[0]["state"] for _ in range(20)} == {"failed"} and not server.workers()
+    until(lambda: tenant.get("endpoints/m").expect()["state"] == "ready", "a look at it has loaded it")
 
 
 def test_an_endpoint_moves_out_of_the_shared_worker_and_back_without_losing_a_request(start_server):

@@ -84,7 +84,7 @@ impl Task {
         let fault = loop {
             self.answer_callers();
             let now = self.gather().await;
-            if self.batcher.can_spare_worker() || self.must_restart {
+            if !self.batcher.needs_worker() || self.must_restart {
                 link.stop().await;
                 return Loss::Stopped;
             }

@@ -48,6 +48,8 @@ pub(crate) struct Batcher {
     /// Replicas to load. Those that someone waits for come first.
     to_load: VecDeque<Slot>,
     to_unload: Vec<Slot>,
+    /// The replica that last needed the worker, so that asking after every batch takes no search.
+    awake: Option<Slot>,
     flights: Vec<Flight>,
     last_frame: u64,
     limits: WorkerLimits,
@@ -133,8 +135,8 @@ pub(crate) struct Breach(pub &'static str);
 
 impl Batcher {
     pub fn new(limits: WorkerLimits) -> Self {
-        let (residents, runnable, to_load, to_unload, flights, ended) = Default::default();
-        Self { residents, runnable, to_load, to_unload, flights, last_frame: 0, limits, next_deadline: None, ended }
+        let (residents, runnable, to_load, to_unload, awake, flights, next_deadline, ended) = Default::default();
+        Self { residents, runnable, to_load, to_unload, awake, flights, last_frame: 0, limits, next_deadline, ended }
     }
 
     pub fn add(&mut self, Arrival { revision, state, on_loaded, is_first }: Arrival, now: Instant) {

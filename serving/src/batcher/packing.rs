@@ -77,13 +77,12 @@ impl Batcher {
     }
 
     /// Whether some model is loaded or waits to be.
-    pub fn needs_worker(&self) -> bool {
-        self.residents.values().any(|resident| !matches!(resident.phase, Phase::Failed { .. } | Phase::Asleep))
-    }
-
-    /// The opposite, cheap enough to ask after every batch: it can become true only with an unload.
-    pub fn can_spare_worker(&self) -> bool {
-        self.residents.is_empty() || (!self.to_unload.is_empty() && !self.needs_worker())
+    pub fn needs_worker(&mut self) -> bool {
+        let is_awake = |resident: &Resident| !matches!(resident.phase, Phase::Failed { .. } | Phase::Asleep);
+        if !self.awake.and_then(|slot| self.residents.get(&slot)).is_some_and(is_awake) {
+            self.awake = self.residents.iter().find(|(_, resident)| is_awake(resident)).map(|(&slot, _)| slot);
+        }
+        self.awake.is_some()
     }
 }
 

@@ -305,7 +305,7 @@ fn case_17_calls_at_zero_replicas_share_one_load_and_the_idle_clock_starts_at_re
     let slot = bench.add_with(Options { idle_timeout_seconds: 2, ..Options::default() });
     bench.work_until_idle();
     bench.wait(Duration::from_secs(2));
-    assert!(bench.batcher.can_spare_worker());
+    assert!(!bench.batcher.needs_worker());
     bench.batcher.worker_lost(&Loss::Stopped, bench.now);
     assert!(!bench.batcher.needs_worker());
 

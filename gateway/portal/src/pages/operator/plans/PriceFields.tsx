@@ -50,7 +50,7 @@ function Tiers({ form, price }: PriceProps) {
     return (
       <Stack key={tier} gap="sm" align="flex-start">
         <Group wrap="nowrap" align="flex-start" gap="xs" w="100%">
-          <SimpleGrid cols={2} flex={1}>
+          <SimpleGrid cols={{ base: 1, xs: 2 }} flex={1}>
             {isLast ? (
               <TextInput label={`Tier ${number} up to`} placeholder="No end" disabled />
             ) : (
