@@ -136,7 +136,8 @@ impl Settings {
         let known =
             |name: &str| command.get_arguments().any(|setting| setting.get_env().is_some_and(|env| env == name));
         for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
-            if name.starts_with("ANSER_") && !known(&name) && !OTHER_VARIABLES.contains(&name.as_str()) {
+            let is_for_others = name.starts_with("ANSER_HOST_") || OTHER_VARIABLES.contains(&name.as_str());
+            if name.starts_with("ANSER_") && !known(&name) && !is_for_others {
                 tracing::warn!("the variable {name} is not a setting, and is ignored");
             }
         }

@@ -26,6 +26,7 @@ mod storage;
 #[cfg(test)]
 mod testing;
 mod tools;
+mod vfio;
 mod xml;
 
 use std::process::ExitCode;

@@ -1,6 +1,6 @@
 //! Wiping a GPU after a guest. It can hang in the kernel for good, so nothing that matters may wait for it.
 
-use std::{fs, path::Path, sync::mpsc, thread, time::Duration};
+use std::{fs::File, io::Write, path::Path, sync::mpsc, thread, time::Duration};
 
 use anser_host_protocol::Gpu;
 use virt::connect::Connect;
@@ -9,6 +9,7 @@ use crate::{
     error::Result,
     settings::Settings,
     tools::{run, tool},
+    vfio,
 };
 
 /// Runs `work` on a thread that is abandoned if it takes too long.
@@ -28,20 +29,29 @@ pub fn reset(gpu: &Gpu, settings: &Settings) -> Option<String> {
 }
 
 fn reset_now(gpu: &Gpu, settings: &Settings) -> Result<()> {
-    let switch = |address: &str| Path::new("/sys/bus/pci/devices").join(address).join("reset");
-    match &settings.reset_command {
-        Some(program) => Ok(run(tool(program).arg(&gpu.address))?),
-        None if gpu.functions.is_empty() => Ok(()),
-        None if switch(&gpu.address).exists() => Ok(fs::write(switch(&gpu.address), "1")?),
-        None => reset_bus(gpu, &Connect::open(Some(&settings.libvirt))?),
+    if let Some(program) = &settings.reset_command {
+        return Ok(run(tool(program).arg(&gpu.address))?);
+    }
+    let Some(iommu_group) = gpu.iommu_group.filter(|_| !gpu.functions.is_empty()) else { return Ok(()) };
+    let switch = Path::new("/sys/bus/pci/devices").join(&gpu.address).join("reset");
+    match File::options().write(true).open(switch).and_then(|mut switch| switch.write_all(b"1")) {
+        // The function cannot be reset alone. The switch is there even so if the kernel saw it before its fellows.
+        Err(error) if matches!(error.raw_os_error(), Some(libc::ENOENT | libc::ENOTTY)) => {
+            reset_whole_card(gpu, iommu_group, &Connect::open(Some(&settings.libvirt))?)
+        }
+        outcome => Ok(outcome?),
     }
 }
 
-/// For a card that cannot reset one function. libvirt resets its bus only while the host has none of it.
-fn reset_bus(gpu: &Gpu, libvirt: &Connect) -> Result<()> {
+fn reset_whole_card(gpu: &Gpu, iommu_group: u32, libvirt: &Connect) -> Result<()> {
     let find =
         |address: &String| libvirt.lookup_node_device_by_name(&format!("pci_{}", address.replace([':', '.'], "_")));
     let functions = gpu.functions.iter().map(find).collect::<Result<Vec<_>, _>>()?;
-    let outcome = functions.iter().try_for_each(|it| it.detach()).and_then(|()| find(&gpu.address)?.reset());
-    Ok(functions.iter().try_for_each(|it| it.reattach()).and(outcome)?)
+    let reset = || -> Result<()> {
+        functions.iter().try_for_each(|it| it.detach())?;
+        Ok(vfio::reset_bus(iommu_group, &gpu.address)?)
+    };
+    let outcome = reset();
+    functions.iter().try_for_each(|it| it.reattach())?;
+    outcome
 }
