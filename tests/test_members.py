@@ -114,6 +114,20 @@ def test_a_named_operator_is_in_the_audit_log_and_can_be_dismissed(start_server,
     successor.sign_up(invitation).problem(404, "not_found")
 
 
+def test_rotating_the_operator_key_ends_its_invitations_and_no_others(start_server, database_url):
+    server = start_server(database_url=database_url)
+    operator, tenant, guests = new_operator(server), server.tenant(), [Person(server) for _ in range(3)]
+    invitations = [
+        server.operator.post("operator/invitations", {"email": guests[0].email}).expect(201),
+        operator.post("operator/invitations", {"email": guests[1].email}).expect(201),
+        invite(tenant, guests[2]).expect(201),
+    ]
+
+    operator.post("operator/keys", {}).expect(201)
+
+    assert [it.sign_up(link).status for it, link in zip(guests, invitations, strict=True)] == [404, 201, 201]
+
+
 def test_a_deleted_user_leaves_nothing_to_whoever_gets_the_address(server, tenant):
     person = new_operator(server)
     person.accept(invite(tenant, person).expect(201)).expect()

@@ -65,9 +65,9 @@ def test_a_stranger_gets_few_tenants_and_never_a_postpaid_one(start_server, cli)
     person.tenant = None
     person.post("user/tenants", {"name": "t6"}).problem(403, "quota_exceeded")
 
-    server.operator.put("operator/plans/prepaid", {"payment": "postpaid"}).expect()
-    (other := Person(server)).sign_up().expect(201)
-    assert "prepaid" in other.post("user/tenants", {"name": "late"}).problem(503, "unavailable")
+    server.operator.put("operator/plans/prepaid", {"payment": "postpaid"}).problem(409, "in_use")
+    server.operator.put("operator/plans/prepaid", {"payment": "prepaid", "monthly_fee": "9.50"}).expect()
+    assert float(Client(server).get("server").expect()["sign_up_fee"]) == 9.5
     assert "prepaid" in cli.fails("serve", f"--listen={HOST}:0", "--sign-up=open", "--sign-up-plan=standard")
 
 
@@ -247,6 +247,43 @@ def test_invitations_and_resets_arrive_by_mail(start_server, database_url):
         mailbox.refusals = 1
         assert not invite(tenant, unknown).expect(201)["mailed"]
         assert [invite(tenant, unknown).expect(201)["mailed"] for _ in range(20)] == [True] * 19 + [False]
+
+
+def test_neither_a_thief_nor_a_stranger_can_spoil_a_reset_link(start_server):
+    def reset(link):
+        return thief.elsewhere().post("auth/reset-password", {"token": link, "password": PASSWORD}).status
+
+    def mailed_link(person):
+        Client(server).post("auth/forgot-password", {"email": person.email}).expect(202)
+        until(lambda: mailbox.received, "the mail has come")
+        assert (message := mailbox.received.pop(0))["To"] == person.email
+        return re.search(r"#(\w+)", message.get_content())[1]
+
+    with Mailbox() as mailbox:
+        server = start_server(smtp_url=mailbox.url, smtp_from="anser@example.com")
+        thief, bystander = new_member(server.tenant()), new_member(server.tenant())
+        mailbox.received.clear()
+        mailed = mailed_link(thief)
+        thief.put("user/password", {"current_password": PASSWORD, "password": NEW_PASSWORD}).expect(204)
+        assert reset(mailed) == 201
+
+        thief.sign_in().expect(201)
+        handed = server.operator.post(f"operator/users/{thief.email}/password-reset").expect(201)
+        assert (thief.get("user").status, thief.sign_in().status) == (401, 401)
+        Client(server).post("auth/forgot-password", {"email": thief.email}).expect(202)
+        mailed_link(bystander)
+        assert reset(token_of(handed)) == 201
+
+
+def test_under_open_sign_up_tenants_cannot_mail_in_bulk(start_server):
+    with Mailbox() as mailbox:
+        server = start_server(sign_up="open", smtp_url=mailbox.url, smtp_from="anser@example.com")
+        tenants = [server.tenant(), server.tenant()]
+
+        mailed = [invite(tenants[n % 2], Person(server)).expect(201)["mailed"] for n in range(104)]
+
+        assert all(mailed[:100]) and not all(mailed)
+        assert server.operator.post("operator/invitations", {"email": "a@example.com"}).expect(201)["mailed"]
 
 
 def test_without_mail_the_operator_hands_over_a_link(cli, server, tenant):

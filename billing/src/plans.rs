@@ -79,6 +79,10 @@ impl Billing {
         change.commit().await
     }
 
+    pub async fn fee_for_strangers(&self, name: &Name) -> Result<Money> {
+        Ok(for_strangers(self.database.read(), name).await?.tariff.monthly_fee)
+    }
+
     pub async fn create_plan(&self, by: &Operator, name: Name, plan: NewPlan) -> Result<Plan> {
         let change = self.tenants.change().await?;
         if find(&change.transaction, &name).await?.is_some() {

@@ -117,7 +117,8 @@ impl App {
     }
 
     /// Returns whether it was sent.
-    pub async fn mail_invitation(&self, Invitation { email, offer, invited_by, .. }: &Invitation, link: &str) -> bool {
+    pub async fn mail_invitation(&self, invitation: &Invitation, link: &str) -> bool {
+        let Invitation { email, offer, invited_by, .. } = invitation;
         let who = invited_by.split_once(':').map(|(_, who)| who).filter(|who| who.contains('@'));
         let what = match offer {
             Offer::Operator => "be an operator".into(),
@@ -128,7 +129,8 @@ impl App {
             who.map_or_else(|| "You are".into(), |who| format!("On behalf of {who}, you are")),
             self.public_url,
         );
-        self.tenants.admit_invitation_mail(email) && self.accounts.mail(email, "Your invitation to Anser", text).await
+        self.tenants.admit_invitation_mail(self.accounts.rules, invitation)
+            && self.accounts.mail(email, "Your invitation to Anser", text).await
     }
 
     /// Neither the answer nor its time tells whether the address has an account.

@@ -49,7 +49,7 @@ impl Tenants {
             .exec(&change.transaction)
             .await?;
 
-        change.end_all_links().await?;
+        change.withdraw_offers_of_operator_keys().await?;
 
         let secret = Secret::generate(OPERATOR_PREFIX);
         let row = operator_key::Model {

@@ -24,6 +24,8 @@ pub(crate) enum Attempt<'a> {
     ResetMail(&'a Email),
     Invitation(TenantId),
     InvitationMail(&'a Email),
+    /// The invitations of all tenants together, where anyone can have one.
+    StrangersMail,
 }
 
 impl Attempt<'_> {
@@ -36,6 +38,7 @@ impl Attempt<'_> {
             Self::SignUp(_) => (30, Duration::from_mins(2)),
             Self::ResetMail(_) => (5, Duration::from_mins(15)),
             Self::InvitationMail(_) => (20, Duration::from_hours(1)),
+            Self::StrangersMail => (100, Duration::from_mins(2)),
             Self::Invitation(_) => (200, Duration::from_mins(5)),
         }
     }

@@ -34,6 +34,7 @@ pub struct Invitation {
     pub offer: Offer,
     /// As the audit log names them.
     pub invited_by: String,
+    pub is_from_operator: bool,
     pub created_at: Time,
     pub expires_at: Time,
 }
@@ -100,9 +101,11 @@ impl Tenants {
         Ok((self.view_invitation(row)?, token))
     }
 
-    /// Whether the address can take another mail, so that invitations cannot flood it.
-    pub fn admit_invitation_mail(&self, email: &Email) -> bool {
-        self.count(Attempt::InvitationMail(email)).is_ok()
+    /// Whether it may be mailed. Invitations must not flood an address, nor strangers send mail in bulk.
+    pub fn admit_invitation_mail(&self, rules: Rules, invitation: &Invitation) -> bool {
+        let may_be_a_strangers = rules.sign_up == SignUp::Open && !invitation.is_from_operator;
+        self.count(Attempt::InvitationMail(&invitation.email)).is_ok()
+            && (!may_be_a_strangers || self.count(Attempt::StrangersMail).is_ok())
     }
 
     /// Newest first.
@@ -186,7 +189,7 @@ impl Tenants {
             Some((tenant, role)) => Offer::Member { tenant: self.name_of(tenant)?, role },
             None => Offer::Operator,
         };
-        Ok(Invitation { id, email, offer, invited_by, created_at, expires_at })
+        Ok(Invitation { id, email, offer, invited_by, is_from_operator: row.inviter.is_none(), created_at, expires_at })
     }
 }
 
@@ -222,6 +225,13 @@ impl Change<'_> {
     pub(super) async fn withdraw_offers_of_operator(&self, email: &Email) -> Result<()> {
         let theirs = invitation::Entity::delete_everywhere().filter(Column::InvitedBy.eq(Operator::label_of(email)));
         theirs.exec(&self.transaction).await?;
+        self.end_all_links().await
+    }
+
+    /// Those that any operator key has made, which are the operator's that name no address.
+    pub(crate) async fn withdraw_offers_of_operator_keys(&self) -> Result<()> {
+        let theirs = invitation::Entity::delete_everywhere().filter(Column::Inviter.is_null());
+        theirs.filter(Column::InvitedBy.not_like("%@%")).exec(&self.transaction).await?;
         self.end_all_links().await
     }
 

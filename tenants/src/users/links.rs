@@ -30,16 +30,25 @@ impl Tenants {
     /// A link to mail. One who signs in through the provider gets none, as it would outlast being dismissed there.
     pub async fn begin_password_reset(&self, email: &Email) -> Result<Option<Link>> {
         let change = self.change().await?;
-        match find(&change.transaction, email).await?.filter(|user| user.subject.is_none()) {
+        // Anyone can ask for this, so it must not replace the operator's link.
+        let end = Some(self.clock.now() + MAILED_LIFE);
+        let has_longer_link = |user: &user::Model| user.link_hash.is_some() && user.link_expires_at > end;
+        match find(&change.transaction, email).await?.filter(|user| user.subject.is_none() && !has_longer_link(user)) {
             Some(user) => change.commit_link(user, RESET_PREFIX, MAILED_LIFE).await.map(Some),
             None => Ok(None),
         }
     }
 
     /// A link to hand over. Using it also parts the account from the provider.
+    ///
+    /// The password and the sign-ins end at once, as they may be a thief's, unless they are the caller's own.
     pub async fn issue_password_reset(&self, by: &Operator, email: &Email) -> Result<Link> {
         let change = self.change().await?;
-        let user = existing(&change.transaction, email).await?;
+        let mut user = existing(&change.transaction, email).await?;
+        if by.label != Operator::label_of(email) {
+            user.password_hash = None;
+            change.end_sign_ins(user.id, None).await?;
+        }
         self.audit(&change.transaction, by.actor(None), "user.issue_reset", email.as_str(), String::new()).await?;
         change.commit_link(user, RESET_PREFIX, HANDED_LIFE).await
     }
@@ -78,7 +87,7 @@ impl Tenants {
 
 impl Change<'_> {
     /// For when an operator goes, who may have kept a link to anyone's account.
-    pub(crate) async fn end_all_links(&self) -> Result<()> {
+    pub(super) async fn end_all_links(&self) -> Result<()> {
         let ending = user::Entity::update_everywhere().col_expr(Column::LinkHash, Expr::value(None::<Vec<u8>>));
         ending.filter(Column::LinkHash.is_not_null()).exec(&self.transaction).await?;
         Ok(())

@@ -110,13 +110,13 @@ impl Tenants {
         self.describe(row).await
     }
 
-    /// Ends the user's other sign-ins.
+    /// Ends the user's other sign-ins, but no reset link, or a thief could keep the user from using one.
     pub async fn change_password(&self, by: &SignedIn, current: &str, new: &str, from: &Visitor) -> Result<()> {
         let wrong = || Code::InvalidRequest.because("that is not the current password").at("current_password");
         let checked = self.check_password(by.email(), current, from).await?.ok_or_else(wrong)?;
         let (password_hash, change) = (Some(self.guards.hasher.hash(new).await?), self.change().await?);
         let row = change.with_same_password(&checked).await?.ok_or_else(wrong)?;
-        change.save_user(user::Model { password_hash, link_hash: None, ..row }).await?;
+        change.save_user(user::Model { password_hash, ..row }).await?;
         change.end_sign_ins(by.user_id(), Some(by.id())).await?;
         self.audit(&change.transaction, by.actor(None), "user.set_password", by.email().as_str(), String::new())
             .await?;
@@ -131,11 +131,14 @@ impl Tenants {
         let attempts = [Attempt::PasswordFrom(email, from.address.into()), Attempt::Password(email)];
         let attempts = &attempts[..if is_familiar { 1 } else { 2 }];
         // They are counted first, or any number could be under way at once.
-        attempts.iter().try_for_each(|&attempt| self.count(attempt))?;
+        let forgive = |counted: &[Attempt]| counted.iter().for_each(|&attempt| self.guards.attempts.forgive(attempt));
+        for (index, &attempt) in attempts.iter().enumerate() {
+            self.count(attempt).inspect_err(|_| forgive(&attempts[..index]))?;
+        }
         if !self.guards.hasher.matches(password, row.as_ref().and_then(|row| row.password_hash.clone())).await? {
             return Ok(None);
         }
-        attempts.iter().for_each(|&attempt| self.guards.attempts.forgive(attempt));
+        forgive(attempts);
         Ok(row)
     }
 

@@ -22,6 +22,8 @@ use crate::{
 
 /// Beyond these, a user's oldest is ended.
 const MAX_SIGN_INS: u64 = 100;
+/// How long after a sign-in has expired its address is still familiar.
+const MEMORY: Duration = Duration::from_hours(30 * 24);
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, DeriveValueType)]
 #[strum(serialize_all = "snake_case")]
@@ -46,6 +48,8 @@ pub struct SignIn {
 pub struct Entry {
     pub user: User,
     pub secret: Secret,
+    /// The provider has just taken the account from a password, whose holder may have been someone else.
+    pub is_taken_over: bool,
 }
 
 impl From<sign_in::Model> for SignIn {
@@ -107,12 +111,12 @@ impl Tenants {
         Ok(addresses.iter().filter_map(|text| text.parse::<IpAddr>().ok()).any(|it| Network::from(it) == network))
     }
 
-    /// A revoked one stays until it would have expired, so that every process has seen it go.
+    /// A revoked one stays too, so that every process has seen it go.
     pub(crate) async fn forget_old_sign_ins(&self) -> Result<()> {
         let now = self.clock.now();
         self.directory.entries.write().forget_sign_ins_before(now.timestamp_micros());
         sign_in::Entity::delete_everywhere()
-            .filter(Column::ExpiresAt.lt(now))
+            .filter(Column::ExpiresAt.lt(now - MEMORY))
             .exec(self.database.write_directly())
             .await?;
         Ok(())
@@ -132,7 +136,7 @@ impl Change<'_> {
         let row = self.add_sign_in(rules.sign_in_life, &user, SignInKind::Browser, hash, from).await?;
         tenants.audit_user(&self.transaction, &user, "user.sign_in", format!("{proof}, from {}", row.address)).await?;
         self.commit().await?;
-        Ok(Entry { user: tenants.describe(user).await?, secret })
+        Ok(Entry { user: tenants.describe(user).await?, secret, is_taken_over: false })
     }
 
     async fn add_sign_in(

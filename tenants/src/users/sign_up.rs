@@ -65,7 +65,9 @@ impl Tenants {
         let unverified = || Code::Unauthenticated.because("the provider has not verified this person's email address");
         let email = known.as_ref().map(|user| user.email.clone()).or(vouched.email).ok_or_else(unverified)?;
         let invitation = change.invitation_to(&email, invitation).await?;
-        let user = match find(&change.transaction, &email).await? {
+        let with_address = find(&change.transaction, &email).await?;
+        let is_taken_over = known.is_none() && with_address.is_some();
+        let user = match with_address {
             Some(user) if known.is_some() => user,
             Some(user) if user.subject.is_some() => {
                 return Err(Code::AlreadyExists.because(format!("{email} is another person's account")));
@@ -77,7 +79,7 @@ impl Tenants {
             }
         };
         let user = change.accept(invitation, user).await?;
-        change.enter(rules, user, "single sign-on", from).await
+        Ok(Entry { is_taken_over, ..change.enter(rules, user, "single sign-on", from).await? })
     }
 }
 

@@ -41,7 +41,7 @@ pub fn member(it: Membership) -> types::Member {
 }
 
 pub fn invitation(
-    Invitation { id, email, offer, invited_by, created_at, expires_at }: Invitation,
+    Invitation { id, email, offer, invited_by, created_at, expires_at, .. }: Invitation,
 ) -> types::Invitation {
     let (tenant, role) = match offer {
         Offer::Operator => (None, None),

@@ -727,6 +727,8 @@ class ServerInfo(Reply):
     url: str
     """The address at which people and their programs reach it."""
     version: str
+    sign_up_fee: str | None = None
+    """The monthly fee of a tenant that a user makes, where sign-up is open."""
     single_sign_on: str | None = None
     """What people call the provider of single sign-on, if there is one."""
 

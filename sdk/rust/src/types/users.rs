@@ -14,6 +14,8 @@ pub struct ServerInfo {
     pub url: String,
     pub currency: String,
     pub sign_up: SignUpPolicy,
+    /// The monthly fee of a tenant that a user makes, where sign-up is open.
+    pub sign_up_fee: Option<String>,
     /// What people call the provider of single sign-on, if there is one.
     pub single_sign_on: Option<String>,
     pub sends_mail: bool,

@@ -4677,6 +4677,8 @@ export interface components {
             currency: string;
             sends_mail: boolean;
             sign_up: components["schemas"]["SignUpPolicy"];
+            /** @description The monthly fee of a tenant that a user makes, where sign-up is open. */
+            sign_up_fee?: string | null;
             /** @description What people call the provider of single sign-on, if there is one. */
             single_sign_on?: string | null;
             takes_cards: boolean;

@@ -5,9 +5,13 @@ import { ErrorNotice, useAction, useClient, useServerInfo } from "@/kit";
 /** Stands above the other way in. Nothing, if the server has no provider. */
 export function SingleSignOn({ invitation, onLeave }: { invitation?: string; onLeave?: () => void }) {
   const { api } = useClient();
-  const provider = useServerInfo().single_sign_on;
+  const { single_sign_on: provider, url: publicUrl } = useServerInfo();
   const begin = useAction(
     async () => {
+      // The provider returns to the public address, and the cookie that this sets goes to no other host.
+      if (new URL(publicUrl).hostname !== location.hostname) {
+        throw new Error(`Single sign-on works only at ${publicUrl}. Open the portal there.`);
+      }
       const { url } = (await api.POST("/api/v1/auth/sso", { body: { invitation } })).data;
       onLeave?.();
       location.assign(url);

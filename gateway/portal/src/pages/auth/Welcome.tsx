@@ -1,4 +1,4 @@
-import { Form, NameField, PageHeader, TextLink, useClient, useForm, useServerInfo, useUser } from "@/kit";
+import { Form, Money, NameField, Notice, PageHeader, TextLink, useClient, useForm, useServerInfo, useUser } from "@/kit";
 
 import { Footnote } from "./Footnote";
 import { SignOutButton } from "./SignOutButton";
@@ -7,6 +7,7 @@ import { useArrival } from "./useArrival";
 function NewTenant() {
   const { api } = useClient();
   const arrive = useArrival();
+  const fee = useServerInfo().sign_up_fee;
   const form = useForm({
     initial: { name: "" },
     async submit(body) {
@@ -29,6 +30,11 @@ function NewTenant() {
           description="It cannot be changed later."
           autoFocus
         />
+        {fee && Number(fee) > 0 && (
+          <Notice>
+            It costs <Money amount={fee} /> a month, besides what you use.
+          </Notice>
+        )}
       </Form>
     </>
   );

@@ -99,7 +99,14 @@ async fn revise_plan(by: AsOperator, app: Data<App>, name: Path<String>, body: J
     if !body.0.name.is_empty() && body.0.name != *name {
         return Err(Code::InvalidRequest.because("a plan cannot be renamed").into());
     }
-    ok(render::plan(app.billing.revise_plan(&by, &name.parse()?, plan(body.0)?).await?))
+    let (name, plan) = (name.parse()?, plan(body.0)?);
+    if app.accounts.open_plan() == Some(&name) && plan.tariff.payment != billing::Payment::Prepaid {
+        return Err(Code::InUse
+            .because("anyone can sign up to this plan, so it must stay prepaid")
+            .at("payment")
+            .into());
+    }
+    ok(render::plan(app.billing.revise_plan(&by, &name, plan).await?))
 }
 
 /// List a plan's versions, newest first.

@@ -47,11 +47,16 @@ fn entered(app: &App, entry: Entry) -> Reply {
 #[utoipa::path(tag = "server", security(()), responses((status = 200, body = ServerInfo)))]
 #[get("/server")]
 async fn get_server_info(app: Data<App>) -> Reply {
+    let sign_up_fee = match app.accounts.open_plan() {
+        Some(plan) => Some(app.billing.fee_for_strangers(plan).await?.to_string()),
+        None => None,
+    };
     ok(ServerInfo {
         version: env!("CARGO_PKG_VERSION").into(),
         url: app.public_url.clone(),
         currency: app.billing.currency().code().into(),
         sign_up: render::sign_up_policy(app.accounts.rules.sign_up),
+        sign_up_fee,
         single_sign_on: app.accounts.provider_name().map(Into::into),
         sends_mail: app.accounts.sends_mail(),
         takes_cards: app.billing.takes_cards(),
@@ -140,7 +145,10 @@ async fn finish_single_sign_on(app: Data<App>, request: HttpRequest, query: Quer
         app.finish_single_sign_on(journey, &state, code, &from).await
     };
     let (mut response, page) = match finish.await {
-        Ok(entry) => (with_cookie(&app, HttpResponse::SeeOther(), &entry), "/".into()),
+        Ok(entry) => {
+            let page = if entry.is_taken_over { "/account?taken-over" } else { "/" };
+            (with_cookie(&app, HttpResponse::SeeOther(), &entry), page.into())
+        }
         Err(error) => (HttpResponse::SeeOther(), format!("/sign-in?sso={}", cause(&error))),
     };
     response.append_header(JOURNEY.clear(&app)).insert_header((LOCATION, page)).finish()

@@ -57,7 +57,7 @@ async fn get_environment(by: Can<Read>, app: Data<App>, name: Path<String>) -> R
 #[utoipa::path(tag = "environments", security(("tenant" = ["read"])), params(LogQuery), responses((status = 200, content(("text/plain")))))]
 #[get("/environments/{name}/logs")]
 async fn read_build_log(by: Can<Read>, app: Data<App>, name: Path<String>, query: Query<LogQuery>) -> Reply {
-    log(&app, by.tenant(), Kind::Build, &name, query.0).await
+    log(app, by.0, Kind::Build, &name, query.0).await
 }
 
 /// Delete an environment, unless it is shared or a workload that may yet run names it.

@@ -84,7 +84,7 @@ async fn get_job(by: Can<Read>, app: Data<App>, name: Path<String>) -> Reply {
 #[utoipa::path(tag = "jobs", security(("tenant" = ["read"])), params(LogQuery), responses((status = 200, content(("text/plain")))))]
 #[get("/jobs/{name}/logs")]
 async fn read_job_log(by: Can<Read>, app: Data<App>, name: Path<String>, query: Query<LogQuery>) -> Reply {
-    log(&app, by.tenant(), Kind::Job, &name, query.0).await
+    log(app, by.0, Kind::Job, &name, query.0).await
 }
 
 /// Delete a job that has ended, with its log and its output.

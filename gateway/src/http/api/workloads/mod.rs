@@ -11,11 +11,15 @@ mod workspaces;
 
 use std::{collections::BTreeMap, io, time::Duration};
 
-use actix_web::{HttpResponse, web::Payload};
-use anser_base::{Code, Error, Name, Result, TenantId};
+use actix_web::{
+    HttpResponse,
+    web::{Data, Payload},
+};
+use anser_base::{Code, Error, Name, Result};
 use anser_billing::Labels;
 use anser_client::types::{self, LogQuery};
 use anser_provisioner::{Isolation, Kind, Mount, Resources, Setup};
+use anser_tenants::Member;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt, stream};
 use utoipa_actix_web::service_config::ServiceConfig;
@@ -96,9 +100,11 @@ fn archive(chunks: impl Stream<Item = io::Result<Bytes>> + 'static) -> Reply {
     Ok(HttpResponse::Ok().content_type("application/x-tar").streaming(chunks))
 }
 
-async fn log(app: &App, tenant: TenantId, kind: Kind, name: &str, LogQuery { offset, follow }: LogQuery) -> Reply {
+async fn log(app: Data<App>, by: Member, kind: Kind, name: &str, LogQuery { offset, follow }: LogQuery) -> Reply {
     let chunks =
-        app.provisioner.log(tenant, kind, &name.parse()?, offset.unwrap_or(0), follow.unwrap_or(false)).await?;
+        app.provisioner.log(by.tenant(), kind, &name.parse()?, offset.unwrap_or(0), follow.unwrap_or(false)).await?;
+    // Following can outlast the right to read. It breaks off, so that nobody takes that for the log's end.
+    let chunks = chunks.map(move |chunk| app.tenants.check_key(&by).map_err(io::Error::other).and(chunk));
     // A browser must not take it for a page, nor a proxy hold it back.
     let headers = [("x-content-type-options", "nosniff"), ("x-accel-buffering", "no")];
     Ok(HttpResponse::Ok()

@@ -52,7 +52,7 @@ async fn get_vm(by: Can<Read>, app: Data<App>, name: Path<String>) -> Reply {
 #[utoipa::path(tag = "vms", security(("tenant" = ["read"])), params(LogQuery), responses((status = 200, content(("text/plain")))))]
 #[get("/vms/{name}/logs")]
 async fn read_vm_log(by: Can<Read>, app: Data<App>, name: Path<String>, query: Query<LogQuery>) -> Reply {
-    log(&app, by.tenant(), Kind::Vm, &name, query.0).await
+    log(app, by.0, Kind::Vm, &name, query.0).await
 }
 
 /// Delete a VM that has ended, with its disk and its snapshots.

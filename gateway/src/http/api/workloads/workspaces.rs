@@ -53,7 +53,7 @@ async fn get_workspace(by: Can<Read>, app: Data<App>, name: Path<String>) -> Rep
 #[utoipa::path(tag = "workspaces", security(("tenant" = ["read"])), params(LogQuery), responses((status = 200, content(("text/plain")))))]
 #[get("/workspaces/{name}/logs")]
 async fn read_workspace_log(by: Can<Read>, app: Data<App>, name: Path<String>, query: Query<LogQuery>) -> Reply {
-    log(&app, by.tenant(), Kind::Workspace, &name, query.0).await
+    log(app, by.0, Kind::Workspace, &name, query.0).await
 }
 
 /// Delete a workspace that has ended, with its log and its home folder.

@@ -90,7 +90,7 @@ export function UserList() {
           danger={false}
           onConfirm={makeLink}
         >
-          You get a link to hand over. Whoever opens it chooses a new password, which ends the user's other sign-ins.
+          Their password and sign-ins end now. You get a link to hand over, and whoever opens it chooses a new password.
         </ConfirmButton>
         <ConfirmButton
           title={`Delete ${email}?`}
