@@ -4,7 +4,6 @@ import signal
 
 import pytest
 
-from support.api import Client
 from support.drivers import needs_root, only_on
 from support.hub import Site
 from support.waiting import PATIENCE
@@ -43,12 +42,12 @@ def test_an_ignore_file_above_the_repository_is_not_the_projects(anser):
 
 @only_on("sandbox")
 def test_a_followed_log_breaks_off_with_its_key(anser, user):
-    key = user.post("keys", {"name": "follower", "role": "viewer"}).expect(201)
+    viewer = anser.acting_as(user.new_key("follower", role="viewer"))
     job = submit(user, "while :; do echo tick; sleep 0.2; done")
 
-    with anser.acting_as(Client(user.server, key["api_key"])).started("jobs", "logs", job.name, "--follow") as follower:
+    with viewer.started("jobs", "logs", job.name, "--follow") as follower:
         assert "tick\n" in follower.stdout
-        user.delete(f"keys/{key['id']}").expect(204)
+        user.delete("keys/follower").expect(204)
         assert follower.wait(PATIENCE) == 1
 
     user.post(f"{job.path}/cancel").expect()

@@ -125,7 +125,7 @@ def test_a_listing_does_not_start_a_paid_worker_for_an_endpoint_that_failed(star
     time.sleep(int(refusal.headers["Retry-After"]))
 
     assert {tenant.items("endpoints")[0]["state"] for _ in range(20)} == {"failed"} and not server.workers()
-    until(lambda: tenant.get("endpoints/m").expect()["state"] == "ready", "a look at it has loaded it")
+    until(lambda: tenant.get("/v2/models/m/ready").status == 200, "a client's wait has loaded it")
 
 
 def test_an_endpoint_moves_out_of_the_shared_worker_and_back_without_losing_a_request(start_server):

@@ -223,7 +223,7 @@ def test_errors_have_the_class_of_their_code(connect, server):
     api.create_key(name="second")
     assert raised(api.create_key, name="third") == (errors.QuotaExceededError, 403, "quota_exceeded")
     assert raised(api.get_openai_model, "none") == (errors.NotFoundError, 404, "not_found")
-    assert raised(api.infer, "none", {"inputs": []}) == (errors.NotFoundError, 404, None)
+    assert raised(api.infer, "none", {"inputs": []}) == (errors.NotFoundError, 404, "not_found")
     assert raised(next, api.read_job_log("none")) == (errors.NotFoundError, 404, "not_found")
     assert raised(connect(tenant, api_key="wrong").balance)[0] is errors.UnauthenticatedError
     tenant.update(suspended=True)

@@ -305,7 +305,7 @@ def test_sign_ins_links_and_invitations_expire(start_server):
     server = start_server(sign_in_lifetime="3d")
     person, guest = new_member(tenant := server.tenant()), Person(server)
     invitation = {"token": token_of(invite(tenant, guest).expect(201))}
-    link = server.operator.post(f"operator/users/{person.email}/password-reset").expect(201)
+    link = server.operator.post(f"operator/users/{new_member(tenant).email}/password-reset").expect(201)
 
     def alive():
         return [person.get("user").status, guest.post("auth/invitation", invitation).status]
