@@ -15,7 +15,7 @@ POSTGRES := infra/scripts/with-postgres
 SDK_MYPY := mypy --config-file sdk/python/pyproject.toml --python-executable
 SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infra tests/vfio sdk/python/generate sdk/python/fetch-wheels) $(wildcard provisioner/src/*.sh)
 
-.PHONY: test lint build engines test-crates test-server test-schema test-rust-package test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe openapi bench bench-billing bench-workloads bench-vms footprint
+.PHONY: test lint build engines test-crates test-server test-schema test-rust-package test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe openapi bench bench-billing bench-workloads bench-vms bench-lists footprint
 
 # One cargo at a time. The suites mostly wait, so two run side by side once everything is built.
 test:
@@ -116,6 +116,10 @@ bench-vms:
 	cargo build --locked --release
 	$(TOOLS) cargo build $(FOR_HOST) --release
 	ANSER_BIN=$(RELEASE) ANSER_HOST_BIN=$(RELEASE)-host infra/bench/vms
+
+bench-lists:
+	cargo build --locked --release
+	ANSER_BIN=$(RELEASE) infra/bench/lists
 
 footprint:
 	cargo build --locked --release

@@ -33,9 +33,10 @@ class Client:
 
     def call(self, method: str, path: str, body: object = None) -> Any:
         headers = {"authorization": f"Bearer {self.key}", "content-type": "application/json"}
+        payload = body if body is None or isinstance(body, bytes) else json.dumps(body)
         try:
             with closing(http.client.HTTPConnection(HOST, self.port, timeout=self.timeout)) as connection:
-                connection.request(method, path, None if body is None else json.dumps(body), headers)
+                connection.request(method, path, payload, headers)
                 response = connection.getresponse()
                 reply = response.read()
         except (OSError, http.client.HTTPException) as error:
