@@ -58,13 +58,9 @@ def test_no_call_gets_a_server_error_or_a_reply_that_breaks_the_schema(start_clo
         pytest.skip("needs infra/scripts/with-loopback")
     server = start_cloud(sign_up="open", **stripe.settings)
     server.restart_at("2026-10-20T09:00:00Z")
-    given = furnish(server)
+    (given := tmp_path / "given.json").write_text(json.dumps(furnish(server)))
     stripe.follow(server)
-    environment = {
-        "PYTHONPATH": Path(__file__).parent,
-        "SCHEMATHESIS_HOOKS": "support.schema_hooks",
-        "SCHEMA_GIVEN": json.dumps(given),
-    }
+    environment = {"PYTHONPATH": Path(__file__).parent, "SCHEMATHESIS_HOOKS": "support.schema_hooks"}
     command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/api/v1/openapi.json"]
     command += ["--checks", ",".join(CHECKS), "--phases=coverage,fuzzing", "--seed=1", "--warnings=off"]
     command += [f"--max-examples={os.environ.get('SCHEMA_EXAMPLES', 5)}", "--suppress-health-check=all"]
@@ -74,6 +70,7 @@ def test_no_call_gets_a_server_error_or_a_reply_that_breaks_the_schema(start_clo
     for methods in ["GET", "POST|PUT|PATCH", "DELETE"]:
         run = [*command, f"--include-method-regex={methods}"]
         result = subprocess.run(run, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        server.operator.key = json.loads(given.read_text())["keys"]["operator"]
         assert result.returncode == 0, result.stdout + result.stderr
 
     operations = [

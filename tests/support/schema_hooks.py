@@ -2,11 +2,13 @@
 
 import collections
 import json
-import os
+from pathlib import Path
 
 import schemathesis
 
-GIVEN = json.loads(os.environ["SCHEMA_GIVEN"])
+FILE = Path("given.json")
+GIVEN = json.loads(FILE.read_text())
+schemathesis.serializer.alias("application/x-tar", "application/octet-stream")
 calls = collections.Counter()
 
 
@@ -27,3 +29,6 @@ def after_call(_context, case, response):
     if response.status_code < 300:
         with open("succeeded", "a") as file:
             print(case.operation.label, file=file)
+        if case.operation.label == "POST /api/v1/operator/keys":
+            GIVEN["keys"]["operator"] = response.json()["api_key"]
+            FILE.write_text(json.dumps(GIVEN))
