@@ -197,6 +197,9 @@ impl Libvirt {
         let (link, detail) = (self.find_host(name)?, format!("{gpu:.40}"));
         let quarantined = || link.news().inventory.gpus.iter().filter(|gpu| gpu.quarantine.is_some()).count();
         let before = quarantined();
+        if before == 0 {
+            return Err(Code::InvalidRequest.because("this host has reported no quarantined GPU"));
+        }
         link.client()?.release(Release { gpu }).await.map_err(link::failure)?;
         self.change_hosts(by, ("host.release_gpu", name, detail), async |_| Ok(())).await?;
         crate::until(link::SILENT_AFTER, || quarantined() < before).await;

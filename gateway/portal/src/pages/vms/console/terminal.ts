@@ -20,27 +20,15 @@ function setAttribute(this: HTMLElement, name: string, value: string) {
   else Element.prototype.setAttribute.call(this, name, value);
 }
 
-const documentOverride = new Proxy(document, {
-  get(target, property) {
-    if (property === "createElement") return createElement;
-    const value: unknown = Reflect.get(target, property);
-    return typeof value === "function" ? value.bind(target) : value;
-  },
-});
-
 /** A terminal that keeps filling `parent` until it is closed. */
 export function openTerminal(parent: HTMLElement) {
   const fontFamily = getComputedStyle(parent).fontFamily;
-  const terminal = new Terminal({ documentOverride, fontFamily, fontSize: 13, theme: { background: BACKGROUND } });
+  const terminal = new Terminal({ fontFamily, fontSize: 13, theme: { background: BACKGROUND } });
   const fitter = new FitAddon();
   terminal.loadAddon(fitter);
-  // xterm 6.0 makes its scroll bar's style sheet with the real document, whatever the override.
+  // xterm 6.0 makes its rows and its scroll bar's style sheet with the real document, whatever its `documentOverride`.
   Object.assign(document, { createElement });
-  try {
-    terminal.open(parent);
-  } finally {
-    Reflect.deleteProperty(document, "createElement");
-  }
+  terminal.open(parent);
   // Tab belongs to the guest, so the keyboard needs another way out.
   terminal.attachCustomKeyEventHandler(({ key, shiftKey }) => !(key === "Tab" && shiftKey));
   const resizes = new ResizeObserver(() => fitter.fit());
@@ -48,6 +36,7 @@ export function openTerminal(parent: HTMLElement) {
   function close() {
     resizes.disconnect();
     terminal.dispose();
+    Reflect.deleteProperty(document, "createElement");
   }
   return { terminal, close };
 }
