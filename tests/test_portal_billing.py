@@ -268,7 +268,7 @@ def test_the_plan_caps_alerts_and_address(page, server, acme):
     try_dialog(page, "Save", {"Key": "wbe", "Monthly cap": "5"})
     expect_refusal(page, "Key", "wbe", "no key named")
     try_dialog(page, "Save", {"Key": "web"})
-    expect_rows(page, "Caps on keys", ["web", "$0.00", "$5.00"])
+    expect_rows(page, "Caps on keys", ["web", "0%", "$0.00", "$5.00"])
     look(page, "caps")
     press(part(page, "Monthly cap"), "Lift")
     press(page.get_by_role("dialog"), "Lift")

@@ -38,7 +38,7 @@ function Used({ spent, cap }: { spent: string; cap: string }) {
         value={Math.min(percent, 100)}
         color={percent < 100 ? undefined : "red"}
       />
-      {percent}%
+      <span>{percent}%</span>
     </Group>
   );
 }
