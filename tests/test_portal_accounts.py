@@ -84,11 +84,15 @@ def history(page):
 @pytest.mark.parametrize("heading", ["Sign in", "Overview"])
 def test_the_first_page_is_under_300_kb(page, server, tenant, heading):
     if heading == "Overview":
+        # With something to chart.
+        tenant.spend(3)
+        until(lambda: tenant.get("usage").expect()["items"], "the requests are billed")
         sign_in(page, server, tenant)
     replies = []
     page.on("response", lambda reply: replies.append(reply))
     page.goto(server.url)
     has_heading(page, heading)
+    expect(page.locator(".bars")).to_have_count(int(heading == "Overview"))
     settle(page)
 
     sizes = {reply.url: reply.request.sizes()["responseBodySize"] for reply in replies}

@@ -153,9 +153,9 @@ def test_usage_by_month_and_by_each_grouping(page, acme):
     page.get_by_label("Group by").select_option("endpoint")
     expect(page.get_by_role("row", name="churn Requests 21 requests $10.50")).to_be_visible()
     # Two endpoints on each of three days.
-    expect(page.get_by_role("img", name="Cost of each day").locator("path.recharts-rectangle")).to_have_count(
-        6
-    )
+    expect(bars := page.get_by_role("img", name="Cost of each day").locator(".bars rect")).to_have_count(6)
+    bars.first.hover(force=True)
+    expect(page.get_by_text(re.compile(r"^churn: \$\d"))).to_be_visible()
     look(page, "usage")
     with open(download(page, "Export CSV").path(), encoding="utf-8-sig") as file:
         rows = [row for row in csv.DictReader(file) if row["meter"] == "requests"]

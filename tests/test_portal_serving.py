@@ -127,7 +127,7 @@ def test_a_model_is_uploaded_deployed_called_and_deleted(page, server, tenant):
     expect(page.get_by_role("group", name="Answered").locator(".stat-value")).to_have_text("5")
     for chart, value in [("Rate", r"0\.\d+"), ("Latency", r"[\d.]+ ms"), ("Batch size", r"[1-3]")]:
         plot = page.get_by_role("img", name=chart, exact=True)
-        expect(plot.locator(".recharts-line-curve")).to_have_attribute("d", re.compile(r"^M[\d.]+,[\d.]+"))
+        expect(plot.locator(".visx-linepath")).to_have_attribute("d", re.compile(r"^M[\d.]+,[\d.]+"))
         expect(plot).to_contain_text(re.compile(value))
     look(page, "endpoint")
 

@@ -12,6 +12,7 @@ export interface Series {
 export interface ChartProps<X> {
   /** The accessible name. */
   label: string;
+  /** Evenly spaced. */
   x: X[];
   series: Series[];
   formatX?: (x: X) => string;

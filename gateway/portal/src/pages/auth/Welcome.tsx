@@ -1,4 +1,15 @@
-import { Form, Money, NameField, Notice, PageHeader, TextLink, useClient, useForm, useServerInfo, useUser } from "@/kit";
+import {
+  Form,
+  Money,
+  NameField,
+  Notice,
+  PageHeader,
+  TextLink,
+  useClient,
+  useForm,
+  useServerInfo,
+  useUser,
+} from "@/kit";
 
 import { Footnote } from "./Footnote";
 import { SignOutButton } from "./SignOutButton";
