@@ -1,7 +1,7 @@
 import { Empty, PagedTable, PageHeader } from "@/kit";
 
 import { columns } from "../../audit/columns";
-import { TenantLink } from "../shared/links";
+import { TenantLink } from "../common/links";
 
 const withTenant: typeof columns = [
   ...columns,

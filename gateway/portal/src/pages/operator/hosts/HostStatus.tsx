@@ -3,7 +3,7 @@ import type { Schemas } from "anser";
 
 import { StatusBadge } from "@/kit";
 
-import { counted } from "../shared/words";
+import { counted } from "../common/words";
 
 export function HostStatus({ host }: { host: Schemas["Host"] }) {
   const quarantined = host.gpus.filter(({ state }) => state === "quarantined").length;

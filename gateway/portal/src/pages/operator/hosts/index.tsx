@@ -4,8 +4,8 @@ import { Route, Routes } from "react-router";
 
 import { type Column, DialogButton, Empty, formatBytes, NotFound, PagedTable, PageHeader, Time } from "@/kit";
 
-import { HostLink } from "../shared/links";
-import { counted } from "../shared/words";
+import { HostLink } from "../common/links";
+import { counted } from "../common/words";
 import { AddHost } from "./AddHost";
 import { HostPage } from "./HostPage";
 import { HostStatus } from "./HostStatus";

@@ -7,10 +7,10 @@ import { useState } from "react";
 
 import { Empty, formatBytes, formatNumber, Section, seriesColor, StatusBadge } from "@/kit";
 
-import { capacityOf, heldOf } from "../shared/capacity";
-import { TenantLink } from "../shared/links";
-import { formatUse } from "../shared/Utilisation";
-import { ISOLATIONS, KINDS } from "../shared/words";
+import { capacityOf, heldOf } from "../common/capacity";
+import { TenantLink } from "../common/links";
+import { formatUse } from "../common/Utilisation";
+import { ISOLATIONS, KINDS } from "../common/words";
 
 type Machine = Schemas["Machine"];
 

@@ -1,8 +1,8 @@
 import { type Column, DataTable, Empty, formatBytes, PageHeader, QueryState, Section, TextLink } from "@/kit";
 
-import { capacityOf, heldOf, type Pool, poolsOf, useMachines } from "../shared/capacity";
-import { formatUse, Utilisation } from "../shared/Utilisation";
-import { ISOLATIONS } from "../shared/words";
+import { capacityOf, heldOf, type Pool, poolsOf, useMachines } from "../common/capacity";
+import { formatUse, Utilisation } from "../common/Utilisation";
+import { ISOLATIONS } from "../common/words";
 import { MachineMap } from "./MachineMap";
 
 const openMachines = ({ machines }: Pool) => machines.filter(({ open }) => open);

@@ -1,7 +1,7 @@
 import { Notice, QueryState, useAll } from "@/kit";
 
-import { HostLink } from "../shared/links";
-import { counted } from "../shared/words";
+import { HostLink } from "../common/links";
+import { counted } from "../common/words";
 
 export function HostTroubles() {
   const query = useAll("/api/v1/operator/hosts", { poll: 5000 });

@@ -3,10 +3,10 @@ import { Stack } from "@mantine/core";
 import { DataTable, Empty, formatNumber, Money, PageHeader, QueryState, Section, Stat, Stats, TextLink } from "@/kit";
 import { formatMonth, thisMonth } from "@/money";
 
-import { useMachines } from "../shared/capacity";
-import { TenantLink } from "../shared/links";
-import { amountOf, gpuHoursOf, type Line, sharesOf, useRevenue } from "../shared/revenue";
-import { Utilisation } from "../shared/Utilisation";
+import { useMachines } from "../common/capacity";
+import { TenantLink } from "../common/links";
+import { amountOf, gpuHoursOf, type Line, sharesOf, useRevenue } from "../common/revenue";
+import { Utilisation } from "../common/Utilisation";
 import { HostTroubles } from "./HostTroubles";
 import { QueueLength } from "./QueueLength";
 

@@ -20,8 +20,8 @@ import {
 } from "@/kit";
 import { usePayableCheck } from "@/money";
 
-import { LimitFields, MAX_COUNT } from "../shared/limits";
-import { optionsOf } from "../shared/words";
+import { LimitFields, MAX_COUNT } from "../common/limits";
+import { optionsOf } from "../common/words";
 import { checkKnownInTime, checkPrice } from "./checks";
 import { type DraftForm, draftOf, planOf } from "./draft";
 import { PriceFields } from "./PriceFields";

@@ -17,8 +17,8 @@ import {
   useGet,
 } from "@/kit";
 
-import { LimitDetails } from "../shared/limits";
-import { PriceList } from "../shared/PriceList";
+import { LimitDetails } from "../common/limits";
+import { PriceList } from "../common/PriceList";
 
 const columns: Column<Schemas["Plan"]>[] = [
   { header: "Version", cell: ({ version }) => `Version ${version}` },

@@ -3,7 +3,7 @@ import { Plus, X } from "lucide-react";
 
 import { MoneyField, NumberField, SelectField, TextField } from "@/kit";
 
-import { meterName, METERS, optionsOf } from "../shared/words";
+import { meterName, METERS, optionsOf } from "../common/words";
 import {
   checkGpuType,
   checkKnownInTime,

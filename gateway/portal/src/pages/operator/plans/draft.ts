@@ -4,7 +4,7 @@ import type { Schemas } from "anser";
 
 import { type FormState, optional } from "@/kit";
 
-import { changedLimits, type LimitTexts, limitTexts } from "../shared/limits";
+import { changedLimits, type LimitTexts, limitTexts } from "../common/limits";
 
 /** A form's fields are flat, so those of a price or a tier are named after its row, as in `row7.meter`. */
 export type Row = `row${number}`;

@@ -5,8 +5,8 @@ import { Link, Route, Routes } from "react-router";
 
 import { type Column, formatWord, Money, NotFound, PagedTable, PageHeader, StatusBadge, Time } from "@/kit";
 
-import { PlanLink } from "../shared/links";
-import { meterName } from "../shared/words";
+import { PlanLink } from "../common/links";
+import { meterName } from "../common/words";
 import { CreatePlan, RevisePlan } from "./PlanForm";
 import { PlanPage } from "./PlanPage";
 

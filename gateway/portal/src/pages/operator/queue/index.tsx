@@ -13,8 +13,8 @@ import {
   useClient,
 } from "@/kit";
 
-import { TenantLink } from "../shared/links";
-import { counted, KINDS } from "../shared/words";
+import { TenantLink } from "../common/links";
+import { counted, KINDS } from "../common/words";
 
 type Workload = Schemas["Workload"];
 

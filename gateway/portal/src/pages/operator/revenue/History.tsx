@@ -3,8 +3,8 @@ import type { Client } from "anser";
 import { DataTable, formatNumber, Money, QueryState, StackedBarChart, useLoad, useMoney } from "@/kit";
 import { formatMonth, formatShortMonth, monthsUpTo } from "@/money";
 
-import { amountOf, gpuHoursOf, type Line } from "../shared/revenue";
-import { splitItem } from "../shared/words";
+import { amountOf, gpuHoursOf, type Line } from "../common/revenue";
+import { splitItem } from "../common/words";
 
 const MONTHS_SHOWN = 6;
 const GROUPS = ["GPUs", "Cores and memory", "Inference", "Storage", "Fees"];

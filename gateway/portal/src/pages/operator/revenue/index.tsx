@@ -16,9 +16,9 @@ import {
 } from "@/kit";
 import { formatMonth, useMonth } from "@/money";
 
-import { TenantLink } from "../shared/links";
-import { amountOf, gpuHoursOf, type Line, quantityOf, type Share, sharesOf, useRevenue } from "../shared/revenue";
-import { itemName } from "../shared/words";
+import { TenantLink } from "../common/links";
+import { amountOf, gpuHoursOf, type Line, quantityOf, type Share, sharesOf, useRevenue } from "../common/revenue";
+import { itemName } from "../common/words";
 import { History } from "./History";
 
 function Breakdown({ lines }: { lines: Line[] }) {

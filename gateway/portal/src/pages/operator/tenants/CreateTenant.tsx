@@ -15,7 +15,7 @@ import {
   useForm,
 } from "@/kit";
 
-import { deliveryOf } from "../shared/invitations";
+import { deliveryOf } from "../common/invitations";
 import { PlanField } from "./PlanField";
 
 interface Created {

@@ -21,7 +21,7 @@ import {
   useForm,
 } from "@/kit";
 
-import { InvitationLink } from "../shared/invitations";
+import { InvitationLink } from "../common/invitations";
 
 interface DialogProps {
   tenant: string;

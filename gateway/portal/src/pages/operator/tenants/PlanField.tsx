@@ -1,6 +1,6 @@
 import { type FieldProps, QueryState, SelectField, useAll } from "@/kit";
 
-import { PriceList } from "../shared/PriceList";
+import { PriceList } from "../common/PriceList";
 
 /** Chooses a plan, and shows its prices. */
 export function PlanField<Values extends object>(props: Omit<FieldProps<Values, string>, "label">) {

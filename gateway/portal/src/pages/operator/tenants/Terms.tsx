@@ -4,8 +4,8 @@ import type { ComponentType } from "react";
 
 import { Details, DialogButton, formatTime, formatWord, Section, Time, useMoney } from "@/kit";
 
-import { LimitDetails } from "../shared/limits";
-import { PlanLink } from "../shared/links";
+import { LimitDetails } from "../common/limits";
+import { PlanLink } from "../common/links";
 import { ChangePlan, EditBilling, EditLimits, type EditProps } from "./editTerms";
 
 export function Terms({ tenant }: { tenant: Schemas["Tenant"] }) {

@@ -18,7 +18,7 @@ import {
 } from "@/kit";
 import { addMonths, daysBetween, span, useMonth } from "@/money";
 
-import { meterName } from "../shared/words";
+import { meterName } from "../common/words";
 
 type Line = Schemas["UsageLine"];
 

@@ -6,7 +6,7 @@ import { useState } from "react";
 
 import { FormDialog, MoneyField, NumberField, TextAreaField, TextField, useClient, useForm } from "@/kit";
 
-import { changedLimits, LimitFields, limitTexts } from "../shared/limits";
+import { changedLimits, LimitFields, limitTexts } from "../common/limits";
 import { PlanField } from "./PlanField";
 
 export interface EditProps {

@@ -6,7 +6,7 @@ import { Route, Routes, useNavigate } from "react-router";
 
 import { type Column, DialogButton, Empty, Money, NotFound, PagedTable, PageHeader, Time } from "@/kit";
 
-import { PlanLink, TenantLink } from "../shared/links";
+import { PlanLink, TenantLink } from "../common/links";
 import { CreateTenant } from "./CreateTenant";
 import { Standing } from "./Standing";
 import { TenantPage } from "./TenantPage";

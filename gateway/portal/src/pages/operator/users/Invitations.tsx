@@ -15,8 +15,8 @@ import {
   useForm,
 } from "@/kit";
 
-import { InvitationLink } from "../shared/invitations";
-import { TenantLink } from "../shared/links";
+import { InvitationLink } from "../common/invitations";
+import { TenantLink } from "../common/links";
 
 export function InviteOperator({ onClose }: { onClose: () => void }) {
   const { api } = useClient();

@@ -14,7 +14,7 @@ import {
   useUser,
 } from "@/kit";
 
-import { TenantLink } from "../shared/links";
+import { TenantLink } from "../common/links";
 
 type User = Schemas["User"];
 
