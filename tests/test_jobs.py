@@ -182,7 +182,6 @@ def test_a_flood_of_output_is_cut_off_and_the_job_goes_on(user):
         ({"retries": 101}, "retries"),
         ({"setup": {"cpu": -1}}, "cpu"),
         ({"setup": {"gpu": 1.5}}, "gpu"),
-        ({"setup": {"gpu": 0.001}}, "smallest"),
         ({"setup": {"variables": {"A=B": ""}}}, "A=B"),
         ({"setup": {"privileged": True}}, "privileged"),
     ],
@@ -192,3 +191,9 @@ def test_a_bad_job_is_refused_with_the_cause(user, change, cause):
     detail = user.post("jobs", job_body("true") | change).problem(400, "invalid_request")
 
     assert cause.lower() in detail.lower() and user.items("jobs") == []
+
+
+def test_too_small_a_share_of_a_gpu_is_refused_with_the_smallest_on_offer(user, driver):
+    detail = user.post("jobs", job_body("true", gpu=0.001)).problem(400, "invalid_request")
+
+    assert ("whole GPUs" if driver == "libvirt" else "smallest") in detail and user.items("jobs") == []
