@@ -37,6 +37,9 @@ pub fn keep(charter: &Path) -> io::Result<()> {
     let Charter { token, own_disk, is_for_workers } = serde_json::from_slice(&fs::read(charter)?)?;
     fs::create_dir_all(pod::STATE)?;
     rustix::mount::mount(device(&own_disk)?, pod::STATE, "ext4", MountFlags::NODEV, c"noinit_itable")?;
+    // The VM is little larger than the workload's limit, so its kernel would refuse address space that a host grants,
+    // and a workload that wants too much would fail without being seen to run out of memory.
+    fs::write("/proc/sys/vm/overcommit_memory", "1")?;
     if is_for_workers {
         return pod::keep_with(token);
     }
