@@ -2,11 +2,13 @@
 
 import argparse
 import time
-from contextlib import ExitStack
+from collections.abc import Iterator
+from contextlib import contextmanager
 from statistics import median
 
 from anser_gateway import Client, Gateway, temporary
 from harness import HARNESS, BenchError, run_command, verdict
+from processes import wait_until
 
 FEW, MANY = 100, 10_000
 ROUNDS = 21
@@ -16,6 +18,8 @@ MAX_PAGE_SECONDS = 0.1
 # A tenant may make 200 calls a second.
 CALL_SECONDS = 1 / 200
 MODEL = (HARNESS / "../../gateway/demo/digits.onnx").read_bytes()
+# Its fee gives each tenant a line of revenue.
+PLAN = {"name": "monthly", "payment": "postpaid", "monthly_fee": "10000"}
 LISTS = [
     "models",
     "jobs",
@@ -28,17 +32,38 @@ LISTS = [
 ]
 
 
+def allow_cores(gateway: Gateway, cores: int) -> None:
+    gateway.operator.call("PATCH", "/api/v1/operator/tenants/bench", {"limits": {"cpu": cores}})
+
+
 def fill(gateway: Gateway, rows: int) -> None:
     operator, tenant = gateway.operator, gateway.tenant
     # One job runs, and the rest wait for its core.
-    operator.call("PATCH", "/api/v1/operator/tenants/bench", {"limits": {"max_cpu": 1}})
+    allow_cores(gateway, 1)
+    operator.call("POST", "/api/v1/operator/plans", PLAN)
     for number in range(rows):
         name, start = f"row-{number}", time.perf_counter()
-        operator.call("POST", "/api/v1/operator/tenants", {"name": name})
+        operator.call("POST", "/api/v1/operator/tenants", {"name": name, "plan": PLAN["name"]})
         operator.call("POST", "/api/v1/operator/tenants/bench/credits", {"amount": "1.00"})
         tenant.call("POST", f"/api/v1/models/{name}/versions", MODEL)
         tenant.call("POST", "/api/v1/jobs", {"name": name, "command": ["sleep", "infinity"]})
         time.sleep(max(0, start + 2 * CALL_SECONDS - time.perf_counter()))
+
+
+@contextmanager
+def filled(rows: int, port: int) -> Iterator[Gateway]:
+    with temporary(f"lists-{rows}", port) as (gateway, _):
+        try:
+            fill(gateway, rows)
+            yield gateway
+        finally:
+            # The job that runs would outlive the gateway, and no other may take its place.
+            allow_cores(gateway, 0)
+            gateway.tenant.call("POST", "/api/v1/jobs/row-0/cancel")
+            wait_until(
+                lambda: gateway.tenant.call("GET", "/api/v1/jobs/row-0")["state"] == "cancelled",
+                gateway.process,
+            )
 
 
 def page(gateway: Gateway, path: str, cursor: str | None = None) -> tuple[float, int, str | None]:
@@ -70,11 +95,7 @@ def measure(few: Gateway, many: Gateway, path: str) -> bool:
 
 def main() -> bool:
     argparse.ArgumentParser(prog="lists", description=__doc__).parse_args()
-    with ExitStack() as stack:
-        few, _ = stack.enter_context(temporary("lists-few", 8110))
-        many, _ = stack.enter_context(temporary("lists-many", 8112))
-        fill(few, FEW)
-        fill(many, MANY)
+    with filled(FEW, 8110) as few, filled(MANY, 8112) as many:
         return all([measure(few, many, path) for path in LISTS])
 
 
