@@ -256,7 +256,6 @@ class S3(Service):
             "ip": HOST,
             "master.telemetry": "false",
             "master.peers": "none",
-            "master.electionTimeout": "500ms",
             "master.volumeSizeLimitMB": 1024,
             # Each bucket takes seven.
             "volume.max": 700,
