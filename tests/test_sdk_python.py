@@ -1,8 +1,12 @@
 """The Python clients against the real server: inference, deploys, the bill and the generated methods."""
 
 import datetime
+import io
 import json
+import os
 import pickle
+import tracemalloc
+import zipfile
 from decimal import Decimal
 
 import numpy as np
@@ -180,6 +184,53 @@ def test_an_operator_reaches_bodies_pages_of_a_post_and_files(connect, server, t
     export = server.operator.get(f"operator/tenants/{tenant.name}/usage/export").body
     assert b"".join(api.export_tenant_usage(tenant.name)) == export
     assert (api.whoami().kind, api.whoami().tenant, api.healthz()) == ("operator", None, None)
+
+
+def test_an_export_is_saved_without_being_held_and_one_that_breaks_off_raises(client, tenant, tmp_path):
+    name, weights = tenant.server.unique("weights"), os.urandom(24 << 20)
+    tenant.upload("large", {"model.onnx": models.scale(2), name: weights}).expect(201)
+
+    tracemalloc.start()
+    try:
+        with open(tmp_path / "all.zip", "wb") as file:
+            file.writelines(client.api.export_own_data(volumes=False))
+        _, most_held = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+
+    assert most_held < len(weights) / 3
+    with zipfile.ZipFile(tmp_path / "all.zip") as archive:
+        assert archive.read(f"models/large/1/{name}") == weights
+    next(tenant.server.data.rglob(name)).unlink()
+    with pytest.raises(errors.TransportError):
+        list(client.api.export_own_data())
+
+
+def test_an_operator_exports_and_deletes_a_tenant(connect, server, tenant):
+    api = connect(server.operator).api
+    with pytest.raises(errors.InUseError, match="suspend"):
+        api.delete_tenant(tenant.name)
+    assert api.update_tenant(tenant.name, suspended=True).deleted_at is None
+
+    archive = zipfile.ZipFile(io.BytesIO(b"".join(api.export_tenant(tenant.name))))
+    api.delete_tenant(tenant.name)
+
+    assert json.loads(archive.read("tenant.json"))["name"] == tenant.name
+    assert isinstance(api.get_tenant(tenant.name).deleted_at, datetime.datetime)
+
+
+def test_an_operator_lists_the_gateways_and_rotates_the_keys(connect, server, tenant):
+    api, holder = (
+        connect(server.operator).api,
+        connect(tenant, api_key=connect(tenant).api.create_token().token),
+    )
+    assert [it.is_leader for it in api.list_gateways()] == [True]
+
+    first = api.rotate_keyring()
+    assert holder.api.whoami().tenant == tenant.name
+    assert api.rotate_keyring(grace_seconds=0).generation == first.generation + 1
+    with pytest.raises(errors.UnauthenticatedError):
+        holder.api.whoami()
 
 
 def test_every_listing_of_the_real_server_parses(connect, server, tenant):

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import zipfile
 
 import pytest
 
@@ -72,6 +73,8 @@ def test_the_manuals_examples_run(run_examples, user, cli):
     assert {"100%", "1 [-1, 64]", "trained", "hello", "classifier ready"} <= {*printed}
     assert printed[-1].startswith("404 not_found") and user.billed() == 9
     assert b"weights" in (cli.folder / "project/output.tar").read_bytes()
+    with zipfile.ZipFile(cli.folder / "project/export.zip") as archive:
+        assert "models/classifier/1/model.onnx" in archive.namelist()
 
 
 def test_every_operation_and_field_of_the_document_is_there():

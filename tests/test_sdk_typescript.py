@@ -5,6 +5,7 @@ import os
 import re
 import shutil
 import subprocess
+import zipfile
 from decimal import Decimal
 from pathlib import Path
 
@@ -141,11 +142,22 @@ def test_the_manuals_examples_run_in_their_order(project, examples, cloud, new_u
         "there is no endpoint named 'absent'",
     ]:
         assert expected in output
+    with zipfile.ZipFile(project / "export.zip") as archive:
+        assert archive.read("models/digits/1/model.onnx") == (project / "digits.onnx").read_bytes()
 
 
 @pytest.mark.parametrize("name", ["client", "uploads"])
 def test_the_layer(project, tenant, name):
     node_tests(project, name, tenant)
+
+
+def test_the_operators_calls(project, server, tenant):
+    tenant.upload("large", {"model.onnx": models.scale(2), "weights": os.urandom(1 << 20)}).expect(201)
+
+    node_tests(project, "operator", server.operator, LEAVING=tenant.name)
+
+    with zipfile.ZipFile(project / "leaving.zip") as archive:
+        assert archive.testzip() is None and archive.getinfo("models/large/1/weights").file_size == 1 << 20
 
 
 def test_tensors(project, echoes):

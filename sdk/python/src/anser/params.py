@@ -252,6 +252,11 @@ class NewKeyCap(TypedDict, total=False):
     cap: Required[str]
 
 
+class NewKeyringRotation(TypedDict, total=False):
+    grace_seconds: int | None
+    """How long older tokens are accepted, up to an hour. By default each lives out its time."""
+
+
 class NewOperator(TypedDict, total=False):
     email: Required[str]
 

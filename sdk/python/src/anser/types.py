@@ -172,6 +172,8 @@ class CreatedTenant(Reply):
     """By the operator. A suspension for not paying is in the account's `standing`."""
     api_key: str
     """The tenant's first key, named `owner`. Shown this once."""
+    deleted_at: datetime.datetime | None = None
+    """Of a deleted tenant only the name, the financial records and the audit log are kept."""
 
 
 class Delivery(Reply):
@@ -287,6 +289,19 @@ class Execution(Reply):
     provider: Literal["cpu", "cuda", "openvino", "tensorrt"] | str
     threads: int | None = None
     """Null for all the worker's."""
+
+
+class Gateway(Reply):
+    id: str
+    """It belongs to the data folder, and so outlasts a restart."""
+    is_leader: bool
+    name: str
+    """Of its machine or pod."""
+    seen_at: datetime.datetime
+    started_at: datetime.datetime
+    version: str
+    address: str | None = None
+    """Where other gateways reach it. Null for a server that is alone."""
 
 
 class GpuHolder(Reply):
@@ -437,6 +452,12 @@ class KeyCap(Reply):
     key: str
     spent: str
     """Its share of this month's charges for usage."""
+
+
+class KeyringRotation(Reply):
+    generation: int
+    """How many rotations there have been."""
+    old_tokens_end_at: datetime.datetime
 
 
 class Limits(Reply):
@@ -793,6 +814,8 @@ class Tenant(Reply):
     plan: str
     suspended: bool
     """By the operator. A suspension for not paying is in the account's `standing`."""
+    deleted_at: datetime.datetime | None = None
+    """Of a deleted tenant only the name, the financial records and the audit log are kept."""
 
 
 class TensorSpec(Reply):

@@ -533,6 +533,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/export": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Download all that the tenant has, but for the values of its secrets, as a zip archive. */
+        get: operations["export_own_data"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/hosts/join": {
         parameters: {
             query?: never;
@@ -1023,6 +1040,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/operator/gateways": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the gateways, on one page. One that has been silent for 30 seconds is struck off. */
+        get: operations["list_gateways"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/operator/hosts": {
         parameters: {
             query?: never;
@@ -1232,6 +1266,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/operator/keyring/rotate": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Sign and encrypt with new keys from now on, and encrypt the stored secrets again. */
+        post: operations["rotate_keyring"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/operator/keys": {
         parameters: {
             query?: never;
@@ -1349,7 +1400,11 @@ export interface paths {
         get: operations["get_tenant"];
         put?: never;
         post?: never;
-        delete?: never;
+        /**
+         * Delete a suspended tenant, with all that it has but for its financial records and its audit log.
+         * @description Its access and its charges end now, and its files are removed soon after. Its name stays taken.
+         */
+        delete: operations["delete_tenant"];
         options?: never;
         head?: never;
         /** Suspend or resume a tenant, or change its plan, limits, cap or tax. */
@@ -1386,6 +1441,23 @@ export interface paths {
         post?: never;
         /** Take that back, with the other tenants' copies. */
         delete: operations["unshare_environment"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/operator/tenants/{name}/export": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Download all that a tenant has, even if it is suspended. Of a deleted one, the financial records are left. */
+        get: operations["export_tenant"];
+        put?: never;
+        post?: never;
+        delete?: never;
         options?: never;
         head?: never;
         patch?: never;
@@ -3143,6 +3215,20 @@ export interface components {
         ForgottenPassword: {
             email: string;
         };
+        Gateway: {
+            /** @description Where other gateways reach it. Null for a server that is alone. */
+            address?: string | null;
+            /** @description It belongs to the data folder, and so outlasts a restart. */
+            id: string;
+            is_leader: boolean;
+            /** @description Of its machine or pod. */
+            name: string;
+            /** Format: date-time */
+            seen_at: string;
+            /** Format: date-time */
+            started_at: string;
+            version: string;
+        };
         GpuHolder: {
             kind?: components["schemas"]["WorkloadKind"] | null;
             name?: string | null;
@@ -3332,6 +3418,15 @@ export interface components {
              * @description How long the other operator keys keep working, up to 30 days. The default is 0.
              */
             grace_seconds?: number;
+        };
+        KeyringRotation: {
+            /**
+             * Format: int32
+             * @description How many rotations there have been.
+             */
+            generation: number;
+            /** Format: date-time */
+            old_tokens_end_at: string;
         };
         Limits: {
             /**
@@ -3550,6 +3645,25 @@ export interface components {
                 month: string;
                 plan: string;
                 total: string;
+            }[];
+            /** @description The `cursor` of the following page, or null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        List_Gateway: {
+            items: {
+                /** @description Where other gateways reach it. Null for a server that is alone. */
+                address?: string | null;
+                /** @description It belongs to the data folder, and so outlasts a restart. */
+                id: string;
+                is_leader: boolean;
+                /** @description Of its machine or pod. */
+                name: string;
+                /** Format: date-time */
+                seen_at: string;
+                /** Format: date-time */
+                started_at: string;
+                version: string;
             }[];
             /** @description The `cursor` of the following page, or null on the last. */
             next?: string | null;
@@ -3897,6 +4011,11 @@ export interface components {
                 balance: string;
                 /** Format: date-time */
                 created_at: string;
+                /**
+                 * Format: date-time
+                 * @description Of a deleted tenant only the name, the financial records and the audit log are kept.
+                 */
+                deleted_at?: string | null;
                 limits: components["schemas"]["Limits"];
                 name: string;
                 plan: string;
@@ -4309,6 +4428,13 @@ export interface components {
         };
         NewKeyCap: {
             cap: string;
+        };
+        NewKeyringRotation: {
+            /**
+             * Format: int64
+             * @description How long older tokens are accepted, up to an hour. By default each lives out its time.
+             */
+            grace_seconds?: number | null;
         };
         NewOperator: {
             email: string;
@@ -4792,6 +4918,11 @@ export interface components {
             balance: string;
             /** Format: date-time */
             created_at: string;
+            /**
+             * Format: date-time
+             * @description Of a deleted tenant only the name, the financial records and the audit log are kept.
+             */
+            deleted_at?: string | null;
             limits: components["schemas"]["Limits"];
             name: string;
             plan: string;
@@ -6318,6 +6449,38 @@ export interface operations {
             };
         };
     };
+    export_own_data: {
+        parameters: {
+            query?: {
+                /** @description Whether to include the files in volumes. The default is true. */
+                volumes?: boolean;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/zip": unknown;
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     join_as_host: {
         parameters: {
             query?: never;
@@ -7517,6 +7680,35 @@ export interface operations {
             };
         };
     };
+    list_gateways: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["List_Gateway"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_hosts: {
         parameters: {
             query?: {
@@ -8095,6 +8287,42 @@ export interface operations {
             };
         };
     };
+    rotate_keyring: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewKeyringRotation"];
+            };
+        };
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["KeyringRotation"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_operator_keys: {
         parameters: {
             query?: {
@@ -8472,6 +8700,35 @@ export interface operations {
             };
         };
     };
+    delete_tenant: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     update_tenant: {
         parameters: {
             query?: never;
@@ -8595,6 +8852,40 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    export_tenant: {
+        parameters: {
+            query?: {
+                /** @description Whether to include the files in volumes. The default is true. */
+                volumes?: boolean;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/zip": unknown;
+                };
             };
             /** @description An error */
             default: {

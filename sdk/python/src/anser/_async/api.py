@@ -236,6 +236,11 @@ class AsyncApi:
         call = Call("GET", "/api/v1/audit", query={"limit": page_size})
         return self._transport.items(call, types.AuditEvent)
 
+    def export_own_data(self, *, volumes: bool | None = None) -> AsyncGenerator[bytes, None]:
+        """Download all that the tenant has, but for the values of its secrets, as a zip archive."""
+        call = Call("GET", "/api/v1/export", query={"volumes": volumes})
+        return self._transport.download(call)
+
     def list_keys(self, *, page_size: int | None = None) -> AsyncIterator[types.Key]:
         """List the tenant's keys."""
         call = Call("GET", "/api/v1/keys", query={"limit": page_size})
@@ -703,6 +708,11 @@ class AsyncApi:
         )
         return self._transport.items(call, types.Estimate)
 
+    def list_gateways(self) -> AsyncIterator[types.Gateway]:
+        """List the gateways, on one page. One that has been silent for 30 seconds is struck off."""
+        call = Call("GET", "/api/v1/operator/gateways")
+        return self._transport.items(call, types.Gateway)
+
     def list_hosts(self, *, page_size: int | None = None) -> AsyncIterator[types.Host]:
         """List the hypervisors."""
         call = Call("GET", "/api/v1/operator/hosts", query={"limit": page_size})
@@ -834,6 +844,18 @@ class AsyncApi:
         call = Call("GET", f"/api/v1/operator/invoices/{segment(number)}/lines/{segment(line)}")
         return self._transport.items(call, types.TraceRow)
 
+    async def rotate_keyring(
+        self, *, idempotency_key: str | None = None, **fields: Unpack[params.NewKeyringRotation]
+    ) -> types.KeyringRotation:
+        """Sign and encrypt with new keys from now on, and encrypt the stored secrets again."""
+        call = Call(
+            "POST",
+            "/api/v1/operator/keyring/rotate",
+            json=fields,
+            idempotency_key=idempotency_key or new_key(),
+        )
+        return await self._transport.call(call, types.KeyringRotation)
+
     def list_operator_keys(self, *, page_size: int | None = None) -> AsyncIterator[types.OperatorKey]:
         """List the operator keys that work."""
         call = Call("GET", "/api/v1/operator/keys", query={"limit": page_size})
@@ -901,6 +923,16 @@ class AsyncApi:
         call = Call("GET", f"/api/v1/operator/tenants/{segment(name)}")
         return await self._transport.call(call, types.Tenant)
 
+    async def delete_tenant(self, name: str, /) -> None:
+        """Delete a suspended tenant, with all that it has but for its financial records and its audit
+        log.
+
+        Its access and its charges end now, and its files are removed soon after. Its name stays
+        taken.
+        """
+        call = Call("DELETE", f"/api/v1/operator/tenants/{segment(name)}")
+        await self._transport.send(call)
+
     async def update_tenant(self, name: str, /, **fields: Unpack[params.TenantUpdate]) -> types.Tenant:
         """Suspend or resume a tenant, or change its plan, limits, cap or tax."""
         call = Call("PATCH", f"/api/v1/operator/tenants/{segment(name)}", json=fields)
@@ -931,6 +963,13 @@ class AsyncApi:
             "DELETE", f"/api/v1/operator/tenants/{segment(name)}/environments/{segment(environment)}/shared"
         )
         await self._transport.send(call)
+
+    def export_tenant(self, name: str, /, *, volumes: bool | None = None) -> AsyncGenerator[bytes, None]:
+        """Download all that a tenant has, even if it is suspended. Of a deleted one, the financial
+        records are left.
+        """
+        call = Call("GET", f"/api/v1/operator/tenants/{segment(name)}/export", query={"volumes": volumes})
+        return self._transport.download(call)
 
     async def invite_tenant_member(
         self, name: str, /, *, idempotency_key: str | None = None, **fields: Unpack[params.NewInvitation]

@@ -234,6 +234,11 @@ class Api:
         call = Call("GET", "/api/v1/audit", query={"limit": page_size})
         return self._transport.items(call, types.AuditEvent)
 
+    def export_own_data(self, *, volumes: bool | None = None) -> Generator[bytes, None]:
+        """Download all that the tenant has, but for the values of its secrets, as a zip archive."""
+        call = Call("GET", "/api/v1/export", query={"volumes": volumes})
+        return self._transport.download(call)
+
     def list_keys(self, *, page_size: int | None = None) -> Iterator[types.Key]:
         """List the tenant's keys."""
         call = Call("GET", "/api/v1/keys", query={"limit": page_size})
@@ -697,6 +702,11 @@ class Api:
         )
         return self._transport.items(call, types.Estimate)
 
+    def list_gateways(self) -> Iterator[types.Gateway]:
+        """List the gateways, on one page. One that has been silent for 30 seconds is struck off."""
+        call = Call("GET", "/api/v1/operator/gateways")
+        return self._transport.items(call, types.Gateway)
+
     def list_hosts(self, *, page_size: int | None = None) -> Iterator[types.Host]:
         """List the hypervisors."""
         call = Call("GET", "/api/v1/operator/hosts", query={"limit": page_size})
@@ -826,6 +836,18 @@ class Api:
         call = Call("GET", f"/api/v1/operator/invoices/{segment(number)}/lines/{segment(line)}")
         return self._transport.items(call, types.TraceRow)
 
+    def rotate_keyring(
+        self, *, idempotency_key: str | None = None, **fields: Unpack[params.NewKeyringRotation]
+    ) -> types.KeyringRotation:
+        """Sign and encrypt with new keys from now on, and encrypt the stored secrets again."""
+        call = Call(
+            "POST",
+            "/api/v1/operator/keyring/rotate",
+            json=fields,
+            idempotency_key=idempotency_key or new_key(),
+        )
+        return self._transport.call(call, types.KeyringRotation)
+
     def list_operator_keys(self, *, page_size: int | None = None) -> Iterator[types.OperatorKey]:
         """List the operator keys that work."""
         call = Call("GET", "/api/v1/operator/keys", query={"limit": page_size})
@@ -893,6 +915,16 @@ class Api:
         call = Call("GET", f"/api/v1/operator/tenants/{segment(name)}")
         return self._transport.call(call, types.Tenant)
 
+    def delete_tenant(self, name: str, /) -> None:
+        """Delete a suspended tenant, with all that it has but for its financial records and its audit
+        log.
+
+        Its access and its charges end now, and its files are removed soon after. Its name stays
+        taken.
+        """
+        call = Call("DELETE", f"/api/v1/operator/tenants/{segment(name)}")
+        self._transport.send(call)
+
     def update_tenant(self, name: str, /, **fields: Unpack[params.TenantUpdate]) -> types.Tenant:
         """Suspend or resume a tenant, or change its plan, limits, cap or tax."""
         call = Call("PATCH", f"/api/v1/operator/tenants/{segment(name)}", json=fields)
@@ -923,6 +955,13 @@ class Api:
             "DELETE", f"/api/v1/operator/tenants/{segment(name)}/environments/{segment(environment)}/shared"
         )
         self._transport.send(call)
+
+    def export_tenant(self, name: str, /, *, volumes: bool | None = None) -> Generator[bytes, None]:
+        """Download all that a tenant has, even if it is suspended. Of a deleted one, the financial
+        records are left.
+        """
+        call = Call("GET", f"/api/v1/operator/tenants/{segment(name)}/export", query={"volumes": volumes})
+        return self._transport.download(call)
 
     def invite_tenant_member(
         self, name: str, /, *, idempotency_key: str | None = None, **fields: Unpack[params.NewInvitation]
