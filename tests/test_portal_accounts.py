@@ -1,6 +1,8 @@
 """Getting into the portal, and who may do what there."""
 
+import os
 import re
+import zipfile
 from urllib.parse import urlsplit
 
 import pytest
@@ -12,7 +14,7 @@ from support.browser import PASSWORD, PHONE, look, settle, sign_in
 from support.cli import Cli
 from support.drivers import only_on
 from support.oidc import Provider
-from support.pages import expect_error, field, fill, press, row, try_dialog
+from support.pages import download, expect_error, field, fill, press, row, try_dialog
 from support.receivers import Mailbox
 from support.server import Server
 from support.waiting import PATIENCE, until
@@ -335,6 +337,37 @@ def test_the_command_line_is_approved_and_the_account_is_managed(page, server, t
     enter_password(page, email, NEW_PASSWORD)
     has_heading(page, "Join a tenant")
     look(page, "welcome")
+
+
+def test_only_an_owner_is_offered_the_export_and_one_that_fails_is_not_saved(page, server, tenant):
+    weights, saved = os.urandom(1 << 20), []
+    tenant.upload("large", {"model.onnx": models.scale(2), "lost": b"lost"}).expect(201)
+    tenant.upload("large", {"model.onnx": models.scale(2), "weights": weights}).expect(201)
+    email = sign_in(page, server, tenant, "developer")
+    page.on("download", lambda it: saved.append(it))
+    page.goto(f"{server.url}/account")
+    expect(row(page, tenant.name, "Tenants").get_by_role("button")).to_have_text(["Leave"])
+    tenant.patch(f"members/{email}", {"role": "owner"}).expect()
+    page.reload()
+    expect(row(page, tenant.name, "Tenants")).to_contain_text("Owner")
+    look(page, "account-owner")
+
+    press(page, "Export all data")
+    look(page, "account-export")
+    started = download(page, "Download")
+    assert started.suggested_filename == f"{tenant.name}.zip"
+    with zipfile.ZipFile(started.path()) as archive:
+        assert archive.read("models/large/2/weights") == weights
+
+    # The newest version comes first, so the export now fails after a megabyte.
+    next(server.data.rglob("lost")).unlink()
+    press(page, "Export all data")
+    try_dialog(page, "Download")
+    expect(page.get_by_role("alert")).to_contain_text("The export broke off")
+    tenant.update(suspended=True)
+    try_dialog(page, "Download")
+    expect(page.get_by_role("alert")).to_contain_text("suspended")
+    assert len(saved) == 1
 
 
 def test_single_sign_on(page, new_page, start_server):

@@ -1,9 +1,11 @@
 """The operator's pages of the portal."""
 
 import hashlib
+import json
 import re
 import sqlite3
 import struct
+import zipfile
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
@@ -16,11 +18,22 @@ from support.api import Client
 from support.browser import look, sign_in, sign_in_as_operator
 from support.cli import Cli
 from support.drivers import Sandbox
-from support.pages import download, expect_error, field, figure, fill, press, row, submit_dialog, take_secret
+from support.pages import (
+    button,
+    download,
+    expect_error,
+    field,
+    figure,
+    fill,
+    press,
+    row,
+    submit_dialog,
+    take_secret,
+)
 from support.waiting import until
-from support.workloads import HOLD, submit
+from support.workloads import HOLD, new_volume, submit
 
-AREAS = ["", "tenants", "plans", "revenue", "machines", "hosts", "queue", "users", "audit"]
+AREAS = ["", "tenants", "plans", "revenue", "machines", "hosts", "gateways", "queue", "users", "audit"]
 GIB = 1 << 30
 
 
@@ -201,6 +214,67 @@ def test_a_tenant_is_created_paid_for_limited_and_suspended(page, server):
     press(page, "Resume")
     submit_dialog(page, "Resume")
     assert not server.operator.get(path).expect()["suspended"]
+
+
+def test_a_tenant_is_exported_suspended_and_deleted(page, server, tenant):
+    def exported(started):
+        # A link of the server's, and no blob that the page would have had to hold.
+        assert started.url.startswith(server.url) and started.suggested_filename == f"{tenant.name}.zip"
+        with zipfile.ZipFile(started.path()) as archive:
+            assert json.loads(archive.read("tenant.json"))["name"] == tenant.name
+            return archive.namelist()
+
+    new_volume(tenant, "data", {"kept": b"kept"})
+    enter(page, server, f"tenants/{tenant.name}")
+    dialog, main = page.get_by_role("dialog"), page.get_by_role("main")
+    expect(button(page, "Delete")).to_be_disabled()
+    press(page, "Export")
+    look(page, "operator-tenant-export")
+    assert "volumes/data.tar" in exported(download(page, "Download"))
+    press(page, "Suspend")
+    submit_dialog(page, "Suspend")
+    press(page, "Export")
+    field(page, "Include the files in volumes").uncheck()
+    assert "volumes/data.tar" not in exported(download(page, "Download"))
+
+    press(page, "Delete")
+    expect(dialog).to_contain_text("ledger, usage, invoices, payments and audit log are kept")
+    expect(button(dialog, "Delete")).to_be_disabled()
+    look(page, "operator-tenant-delete")
+    submit_dialog(page, "Delete", {f"Type {tenant.name} to confirm": tenant.name})
+
+    expect(main.get_by_text("Deleted", exact=True)).to_be_visible()
+    expect(main.get_by_role("button")).to_have_text(["Record payment", "Export"])
+    expect(main.get_by_role("tab")).to_have_text(["Terms", "Usage", "Invoices", "Payments", "Ledger"])
+    look(page, "operator-tenant-deleted")
+    assert tenant.get("balance").status == 401
+    assert "ledger.jsonl" in exported(download(page, "Export"))
+    press(main, "Tenants", "link")
+    expect(row(page, tenant.name)).to_contain_text("Deleted")
+
+
+def test_the_gateway_is_listed_and_the_keys_are_rotated(page, server, tenant):
+    holder = Client(server, tenant.post("tokens", {}).expect(201)["token"])
+    (gateway,) = server.operator.get("operator/gateways").expect()["items"]
+    enter(page, server, "gateways")
+    cells = row(page, gateway["name"], "Gateways").get_by_role("cell")
+    expect(cells).to_contain_text([gateway["name"], "—", gateway["version"], "Leader"])
+    expect(cells.locator("time").first).to_have_attribute("datetime", gateway["started_at"])
+
+    press(page, "Rotate keys")
+    submit_dialog(page, "Cancel")
+    press(page, "Rotate keys")
+    submit_dialog(page, "Rotate")
+    expect(page.get_by_text("Rotation 1 is done")).to_be_visible()
+    assert holder.get("whoami").status == 200
+    look(page, "operator-gateways")
+
+    press(page, "Rotate keys")
+    field(page, "End older tokens now").check()
+    look(page, "operator-gateways-rotate")
+    submit_dialog(page, "Rotate")
+    expect(page.get_by_text("Rotation 2 is done")).to_be_visible()
+    assert (holder.get("whoami").status, tenant.get("whoami").status) == (401, 200)
 
 
 def lose_next_reply(page, server, path):

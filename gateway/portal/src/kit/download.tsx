@@ -4,9 +4,14 @@ import { Download } from "lucide-react";
 import { useAction } from "./api";
 import { messageOf } from "./states";
 
+/** The browser fetches it by itself, so the page holds none of it, and does not learn of a failure. */
+export function saveLink(name: string, href: string): void {
+  Object.assign(document.createElement("a"), { href, download: name }).click();
+}
+
 export function saveFile(name: string, content: Blob) {
   const href = URL.createObjectURL(content);
-  Object.assign(document.createElement("a"), { href, download: name }).click();
+  saveLink(name, href);
   // The browser reads it after the click has returned.
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }

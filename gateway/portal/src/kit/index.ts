@@ -5,6 +5,7 @@ export * from "./Dialog";
 export * from "./dialogs";
 export * from "./display";
 export * from "./download";
+export * from "./ExportDialog";
 export * from "./form/fields";
 export * from "./form/Form";
 export * from "./form/PasswordField";

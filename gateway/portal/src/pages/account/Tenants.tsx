@@ -4,6 +4,7 @@ import {
   type Column,
   ConfirmButton,
   DataTable,
+  DialogButton,
   Empty,
   formatWord,
   Section,
@@ -12,6 +13,8 @@ import {
   useSession,
   useUser,
 } from "@/kit";
+
+import { ExportData } from "./ExportData";
 
 const columns: Column<Schemas["UserTenant"]>[] = [
   { header: "Name", cell: ({ name }) => <TextLink to={`/t/${name}`}>{name}</TextLink> },
@@ -35,10 +38,17 @@ export function Tenants() {
             <TextLink to="/welcome">Get one</TextLink> to deploy models and run jobs.
           </Empty>
         }
-        actions={({ name }) => (
-          <ConfirmButton title={`Leave ${name}?`} confirm="Leave" onConfirm={() => leave(name)}>
-            You lose access at once, and need an invitation to come back. The keys that you made there keep working.
-          </ConfirmButton>
+        actions={({ name, role }) => (
+          <>
+            {role === "owner" && (
+              <DialogButton size="compact-sm" dialog={(close) => <ExportData tenant={name} onClose={close} />}>
+                Export all data
+              </DialogButton>
+            )}
+            <ConfirmButton title={`Leave ${name}?`} confirm="Leave" onConfirm={() => leave(name)}>
+              You lose access at once, and need an invitation to come back. The keys that you made there keep working.
+            </ConfirmButton>
+          </>
         )}
       />
     </Section>

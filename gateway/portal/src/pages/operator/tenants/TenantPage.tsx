@@ -5,6 +5,7 @@ import { useParams } from "react-router";
 import {
   ConfirmButton,
   DialogButton,
+  formatDate,
   Money,
   Notice,
   PageHeader,
@@ -19,6 +20,7 @@ import {
 
 import { AddCredit } from "./AddCredit";
 import { Invoices } from "./Invoices";
+import { DeleteButton, ExportButton } from "./leaving";
 import { Ledger } from "./Ledger";
 import { Members } from "./Members";
 import { Payments, RecordPayment } from "./Payments";
@@ -28,28 +30,39 @@ import { Usage } from "./Usage";
 
 type Tenant = Schemas["Tenant"];
 
-function Actions({ tenant: { name, suspended } }: { tenant: Tenant }) {
+function SuspendButton({ tenant: { name, suspended } }: { tenant: Tenant }) {
   const { api } = useClient();
   const verb = suspended ? "Resume" : "Suspend";
   return (
+    <ConfirmButton
+      // If someone else does it first, an open dialog must close, and not turn into its opposite.
+      key={verb}
+      size="sm"
+      title={`${verb} ${name}?`}
+      confirm={verb}
+      danger={!suspended}
+      onConfirm={() =>
+        api.PATCH("/api/v1/operator/tenants/{name}", { params: { path: { name } }, body: { suspended: !suspended } })
+      }
+    >
+      {suspended
+        ? "It can use everything again, unless it is also suspended for not paying."
+        : "It can see and pay its bill, and do nothing else: its endpoints refuse every request. Nothing is deleted."}
+    </ConfirmButton>
+  );
+}
+
+function Actions({ tenant }: { tenant: Tenant }) {
+  const { name, deleted_at } = tenant;
+  return (
     <>
-      <ConfirmButton
-        // If someone else does it first, an open dialog must close, and not turn into its opposite.
-        key={verb}
-        size="sm"
-        title={`${verb} ${name}?`}
-        confirm={verb}
-        danger={!suspended}
-        onConfirm={() =>
-          api.PATCH("/api/v1/operator/tenants/{name}", { params: { path: { name } }, body: { suspended: !suspended } })
-        }
-      >
-        {suspended
-          ? "It can use everything again, unless it is also suspended for not paying."
-          : "It can see and pay its bill, and do nothing else: its endpoints refuse every request. Nothing is deleted."}
-      </ConfirmButton>
+      {!deleted_at && <SuspendButton tenant={tenant} />}
       <DialogButton dialog={(close) => <RecordPayment tenant={name} onClose={close} />}>Record payment</DialogButton>
-      <DialogButton dialog={(close) => <AddCredit tenant={name} onClose={close} />}>Add credit</DialogButton>
+      {!deleted_at && (
+        <DialogButton dialog={(close) => <AddCredit tenant={name} onClose={close} />}>Add credit</DialogButton>
+      )}
+      <ExportButton tenant={tenant} />
+      {!deleted_at && <DeleteButton tenant={tenant} />}
     </>
   );
 }
@@ -91,7 +104,12 @@ export function TenantPage() {
       <QueryState key={name} query={query}>
         {(tenant) => (
           <>
-            {tenant.account.standing === "suspended" && (
+            {tenant.deleted_at && (
+              <Notice>
+                It was deleted on {formatDate(tenant.deleted_at)}. Its name, financial records and audit log are kept.
+              </Notice>
+            )}
+            {!tenant.deleted_at && tenant.account.standing === "suspended" && (
               <Notice tone="bad">It is suspended for not paying. That ends when what is overdue is paid.</Notice>
             )}
             <Figures account={tenant.account} />
@@ -102,7 +120,7 @@ export function TenantPage() {
                 { id: "invoices", label: "Invoices", content: <Invoices tenant={name} /> },
                 { id: "payments", label: "Payments", content: <Payments tenant={name} /> },
                 { id: "ledger", label: "Ledger", content: <Ledger tenant={name} /> },
-                { id: "members", label: "Members", content: <Members tenant={name} /> },
+                !tenant.deleted_at && { id: "members", label: "Members", content: <Members tenant={name} /> },
               ]}
             />
           </>

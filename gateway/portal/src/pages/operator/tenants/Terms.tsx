@@ -12,11 +12,12 @@ export function Terms({ tenant }: { tenant: Schemas["Tenant"] }) {
   const money = useMoney();
   const { account } = tenant;
   const { card, auto_top_up: topUp, promotions } = account;
-  const button = (label: string, Dialog: ComponentType<EditProps>) => (
-    <DialogButton size="compact-sm" dialog={(close) => <Dialog tenant={tenant} onClose={close} />}>
-      {label}
-    </DialogButton>
-  );
+  const button = (label: string, Dialog: ComponentType<EditProps>) =>
+    !tenant.deleted_at && (
+      <DialogButton size="compact-sm" dialog={(close) => <Dialog tenant={tenant} onClose={close} />}>
+        {label}
+      </DialogButton>
+    );
   const expiring = promotions.map(({ remaining, expires_at }, index) => (
     <div key={index}>
       {money(remaining)} until {formatTime(expires_at)}
@@ -50,9 +51,11 @@ export function Terms({ tenant }: { tenant: Schemas["Tenant"] }) {
           />
         </Section>
       </SimpleGrid>
-      <Section title="Limits" actions={button("Edit limits", EditLimits)} panel>
-        <LimitDetails limits={tenant.limits} />
-      </Section>
+      {!tenant.deleted_at && (
+        <Section title="Limits" actions={button("Edit limits", EditLimits)} panel>
+          <LimitDetails limits={tenant.limits} />
+        </Section>
+      )}
     </SimpleGrid>
   );
 }
