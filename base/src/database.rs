@@ -1,4 +1,8 @@
-use std::{path::Path, time::Duration};
+use std::{
+    path::Path,
+    sync::{Arc, atomic::AtomicI64},
+    time::Duration,
+};
 
 use sea_orm::{
     ConnectOptions, DatabaseConnection, DbBackend, DbErr, IsolationLevel, SqliteTransactionMode, TransactionOptions,
@@ -12,6 +16,12 @@ use sqlx::{
 pub type Transaction = sea_orm::DatabaseTransaction;
 
 const READERS: u32 = 8;
+const POSTGRES_WRITERS: u32 = 8;
+/// So that PostgreSQL lets go of the locks of a gateway whose machine has vanished.
+const KEEP_ALIVE: [(&str, &str); 3] =
+    [("tcp_keepalives_idle", "10"), ("tcp_keepalives_interval", "5"), ("tcp_keepalives_count", "3")];
+/// And of those of a gateway that is frozen in the middle of a change.
+const IDLE_LIMIT: (&str, &str) = ("idle_in_transaction_session_timeout", "15s");
 
 /// SQLite or PostgreSQL. Each domain crate migrates its own tables when it opens.
 ///
@@ -20,6 +30,8 @@ const READERS: u32 = 8;
 pub struct Database {
     readers: DatabaseConnection,
     writers: DatabaseConnection,
+    /// See [`crate::roster`].
+    pub(crate) term: Arc<AtomicI64>,
 }
 
 impl Database {
@@ -31,7 +43,7 @@ impl Database {
             sqlite.filename(&file).journal_mode(SqliteJournalMode::Wal).synchronous(SqliteSynchronous::Full)
         });
         // SQLite takes one writer at a time, and the pool's queue is fairer than its polling.
-        Self::connect(options, 1).await
+        Self::connect(options.clone(), options, 1).await
     }
 
     pub async fn postgres(url: &str) -> Result<Self, DbErr> {
@@ -41,13 +53,29 @@ impl Database {
             let advice = "write postgres://USER:PASSWORD@HOST/NAME, and percent-encode any of /?#@% in the password";
             return Err(DbErr::Custom(format!("database_url is not valid: {advice}")));
         }
-        Self::connect(ConnectOptions::new(url), 8).await
+        let (mut readers, mut writers) = (ConnectOptions::new(url), ConnectOptions::new(url));
+        readers.map_sqlx_postgres_opts(|postgres| postgres.options(KEEP_ALIVE));
+        writers.map_sqlx_postgres_opts(|postgres| postgres.options(KEEP_ALIVE).options([IDLE_LIMIT]));
+        Self::connect(readers, writers, POSTGRES_WRITERS).await
     }
 
-    async fn connect(mut options: ConnectOptions, writers: u32) -> Result<Self, DbErr> {
-        options.sqlx_logging(false).acquire_timeout(Duration::from_secs(10));
-        let writers = sea_orm::Database::connect(options.max_connections(writers).clone()).await?;
-        Ok(Self { writers, readers: sea_orm::Database::connect(options.max_connections(READERS).clone()).await? })
+    async fn connect(readers: ConnectOptions, writers: ConnectOptions, most_writers: u32) -> Result<Self, DbErr> {
+        let pool = async |mut options: ConnectOptions, size| {
+            options.sqlx_logging(false).acquire_timeout(Duration::from_secs(10)).max_connections(size);
+            sea_orm::Database::connect(options).await
+        };
+        let (writers, term) = (pool(writers, most_writers).await?, Arc::new(crate::roster::ALONE.into()));
+        Ok(Self { writers, readers: pool(readers, READERS).await?, term })
+    }
+
+    /// SQLite is then one file, without a write-ahead log beside it.
+    pub async fn close(self) -> crate::Result<()> {
+        self.readers.close().await?;
+        Ok(self.writers.close().await?)
+    }
+
+    pub fn is_postgres(&self) -> bool {
+        self.readers.get_database_backend() == DbBackend::Postgres
     }
 
     pub fn read(&self) -> &DatabaseConnection {
@@ -57,9 +85,7 @@ impl Database {
     /// For several reads that must see one and the same moment.
     pub async fn snapshot(&self) -> Result<Transaction, DbErr> {
         // On SQLite every transaction does.
-        let level =
-            (self.readers.get_database_backend() == DbBackend::Postgres).then_some(IsolationLevel::RepeatableRead);
-        self.readers.begin_with_config(level, None).await
+        self.readers.begin_with_config(self.is_postgres().then_some(IsolationLevel::RepeatableRead), None).await
     }
 
     /// For a change that is one statement, and for migrations. Not to be used while holding a [`Transaction`].

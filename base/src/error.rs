@@ -1,12 +1,20 @@
-use std::time::Duration;
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
 
-use sea_orm::DbErr;
+use parking_lot::Mutex;
+use sea_orm::{DbErr, RuntimeErr};
+
+/// An outage fails every request, and must not also fill the disk with its log.
+const OUTAGE_LOG_INTERVAL: Duration = Duration::from_secs(1);
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Every way that a call can fail. Clients match on the snake-case names, so they never change.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, strum::IntoStaticStr, serde::Serialize, serde::Deserialize)]
 #[strum(serialize_all = "snake_case")]
+#[serde(rename_all = "snake_case")]
 pub enum Code {
     InvalidRequest,
     Unauthenticated,
@@ -61,7 +69,7 @@ impl Code {
 }
 
 /// A failure whose message is fit for the caller to read. Causes that are not go to the log.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error, serde::Serialize, serde::Deserialize)]
 #[error("{message}")]
 pub struct Error {
     pub code: Code,
@@ -85,8 +93,13 @@ impl Error {
         Code::Internal.because("internal error; the server's log has the cause")
     }
 
-    pub fn unavailable(what: &str, cause: impl std::fmt::Display) -> Self {
-        tracing::error!("{what} is unavailable: {cause}");
+    pub fn unavailable(what: &'static str, cause: impl std::fmt::Display) -> Self {
+        static LOGGED_AT: Mutex<BTreeMap<&str, Instant>> = Mutex::new(BTreeMap::new());
+        let mut logged_at = LOGGED_AT.lock();
+        if logged_at.get(what).is_none_or(|time| time.elapsed() >= OUTAGE_LOG_INTERVAL) {
+            logged_at.insert(what, Instant::now());
+            tracing::error!("{what} is unavailable: {cause}");
+        }
         Code::Unavailable.because(format!("{what} is unavailable; the server's log has the cause"))
     }
 
@@ -101,10 +114,29 @@ impl Error {
 
 impl From<DbErr> for Error {
     fn from(error: DbErr) -> Self {
-        match error {
-            DbErr::ConnectionAcquire(_) | DbErr::Conn(_) => Self::unavailable("the database", error),
-            _ => Self::internal(error),
-        }
+        let is_passing = match &error {
+            DbErr::ConnectionAcquire(_) | DbErr::Conn(_) => true,
+            DbErr::Exec(RuntimeErr::SqlxError(cause)) | DbErr::Query(RuntimeErr::SqlxError(cause)) => may_pass(cause),
+            _ => false,
+        };
+        if is_passing { Self::unavailable("the database", error) } else { Self::internal(error) }
+    }
+}
+
+/// Whether the fault lies with the database's connection, disk or state, and not with the statement.
+fn may_pass(error: &sqlx::Error) -> bool {
+    /// Connections, a read-only standby or a timed-out transaction, deadlocks, resources, shutdowns and I/O.
+    const POSTGRES_CLASSES: [&str; 6] = ["08", "25", "40", "53", "57", "58"];
+    /// `BUSY`, `IOERR`, `FULL` and `CANTOPEN`.
+    const SQLITE_CODES: [u32; 4] = [5, 10, 13, 14];
+
+    let sqlx::Error::Database(error) = error else {
+        return matches!(error, sqlx::Error::Io(_) | sqlx::Error::Tls(_) | sqlx::Error::PoolTimedOut);
+    };
+    let code = error.code().unwrap_or_default();
+    match error.try_downcast_ref::<sqlx::postgres::PgDatabaseError>() {
+        Some(_) => POSTGRES_CLASSES.iter().any(|class| code.starts_with(class)),
+        None => code.parse::<u32>().is_ok_and(|extended| SQLITE_CODES.contains(&(extended & 0xff))),
     }
 }
 

@@ -13,6 +13,11 @@ macro_rules! ids {
             pub fn generate() -> Self {
                 Self(Uuid::now_v7())
             }
+
+            /// It sorts before those made from `time` on, and after the others.
+            pub fn first_at(time: crate::Time) -> Self {
+                Self(Uuid::from_u128((time.timestamp_millis().max(0) as u128) << 80))
+            }
         }
 
         crate::usable_as_key!($name);

@@ -78,12 +78,18 @@ macro_rules! usable_as_key {
     };
 }
 
-/// Declares a crate's `Migrator`: the table that records its progress, and its steps in order.
+/// Declares a crate's `SCHEMA`: the table that records its progress, and its steps in order.
 /// A step is an `async fn(&SchemaManager)`, runs in a transaction, and never changes once released.
 #[macro_export]
 macro_rules! migrator {
     ($progress:literal: $($step:ident),+ $(,)?) => {
-        pub struct Migrator;
+        pub const SCHEMA: $crate::Schema = $crate::Schema {
+            progress_table: $progress,
+            steps: &[$(stringify!($step)),+],
+            upgrade: |database| Box::pin(<Migrator as sea_orm_migration::MigratorTrait>::up(database, None)),
+        };
+
+        struct Migrator;
 
         impl sea_orm_migration::MigratorTrait for Migrator {
             fn migration_table_name() -> sea_orm::DynIden {

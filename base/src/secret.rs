@@ -2,7 +2,7 @@
 
 use std::{
     fs,
-    io::{self, Write},
+    io::{self, Read, Write},
     path::Path,
 };
 
@@ -11,7 +11,7 @@ use aws_lc_rs::{
     hmac,
 };
 
-use crate::{Error, Result};
+use crate::{Error, Keyring, Result};
 
 pub fn random<const BYTES: usize>() -> [u8; BYTES] {
     let mut bytes = [0; BYTES];
@@ -21,11 +21,12 @@ pub fn random<const BYTES: usize>() -> [u8; BYTES] {
 
 /// Replaces a file in one durable step, readable by its owner alone (mode 0600).
 pub fn write_private(path: &Path, contents: &[u8]) -> io::Result<()> {
+    let path = std::path::absolute(path)?;
     let folder = path.parent().ok_or(io::ErrorKind::InvalidInput)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(contents)?;
     file.as_file().sync_all()?;
-    file.persist(path)?;
+    file.persist(&path)?;
     fs::File::open(folder)?.sync_all()
 }
 
@@ -37,55 +38,82 @@ pub fn read_or_create(path: &Path, make: impl FnOnce() -> Vec<u8>) -> io::Result
     fs::read(path)
 }
 
-/// The installation's one secret, from which a key for each purpose is derived.
-pub struct MasterKey(hmac::Key);
+/// The installation's one secret outside the database. It opens the [`Keyring`].
+#[derive(Clone)]
+pub struct MasterKey([u8; Self::BYTES]);
 
 impl MasterKey {
     const BYTES: usize = 32;
+    const PURPOSE: &str = "the keyring";
 
     pub fn generate() -> Self {
-        Self(hmac::Key::new(hmac::HMAC_SHA256, &random::<{ Self::BYTES }>()))
+        Self(random())
     }
 
-    pub fn open(path: &Path) -> io::Result<Self> {
-        let bytes = read_or_create(path, || random::<{ Self::BYTES }>().into())?;
-        if bytes.len() != Self::BYTES {
-            return Err(io::Error::other(format!("{} must hold exactly {} bytes", path.display(), Self::BYTES)));
-        }
-        Ok(Self(hmac::Key::new(hmac::HMAC_SHA256, &bytes)))
+    pub fn read(path: &Path) -> io::Result<Self> {
+        let wrong_size = |_| io::Error::other(format!("it must hold exactly {} bytes", Self::BYTES));
+        let mut bytes = Vec::new();
+        fs::File::open(path)?.take(Self::BYTES as u64 + 1).read_to_end(&mut bytes)?;
+        bytes.try_into().map(Self).map_err(wrong_size)
     }
 
-    pub fn derive(&self, purpose: &str) -> Vec<u8> {
-        hmac::sign(&self.0, purpose.as_bytes()).as_ref().to_vec()
+    pub fn save(&self, path: &Path) -> io::Result<()> {
+        write_private(path, &self.0)
+    }
+
+    pub(crate) fn seal_key(&self, key: Vec<u8>, context: &[u8]) -> Result<Vec<u8>> {
+        seal(&derive(&self.0, Self::PURPOSE), key, context)
+    }
+
+    pub(crate) fn open_key(&self, sealed: Vec<u8>, context: &[u8]) -> Option<Vec<u8>> {
+        open(&derive(&self.0, Self::PURPOSE), sealed, context)
     }
 }
 
 /// Encrypts what is kept in the database. What is sealed opens only with the same `context`, such as its row's id.
-pub struct Sealer(LessSafeKey);
+pub struct Sealer {
+    keyring: Keyring,
+    purpose: &'static str,
+}
 
 impl Sealer {
-    pub fn new(master_key: &MasterKey, purpose: &str) -> Result<Self> {
-        Ok(Self(LessSafeKey::new(UnboundKey::new(&AES_256_GCM, &master_key.derive(purpose)).map_err(Error::internal)?)))
+    pub fn new(keyring: &Keyring, purpose: &'static str) -> Self {
+        Self { keyring: keyring.clone(), purpose }
     }
 
-    pub fn seal(&self, mut secret: Vec<u8>, context: &[u8]) -> Result<Vec<u8>> {
-        let nonce = random::<NONCE_LEN>();
-        let sealed =
-            self.0.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(context), &mut secret);
-        sealed.map_err(Error::internal)?;
-        secret.extend(nonce);
-        Ok(secret)
+    pub fn seal(&self, secret: Vec<u8>, context: &[u8]) -> Result<Vec<u8>> {
+        seal(&self.keyring.generations()[0].derive(self.purpose), secret, context)
     }
 
     pub fn open(&self, sealed: Vec<u8>, context: &[u8]) -> Result<Vec<u8>> {
-        let unreadable = || Error::internal("a stored secret cannot be decrypted; has the master key changed?");
-        self.try_open(sealed, context).ok_or_else(unreadable)
+        self.try_open(sealed, context).ok_or_else(|| Error::internal("a stored secret cannot be decrypted"))
     }
 
     /// For what comes back from a caller, who may have made it up.
-    pub fn try_open(&self, mut sealed: Vec<u8>, context: &[u8]) -> Option<Vec<u8>> {
-        let (sealed, nonce) = sealed.split_last_chunk_mut::<NONCE_LEN>()?;
-        let secret = self.0.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(context), sealed);
-        Some(secret.ok()?.to_vec())
+    pub fn try_open(&self, sealed: Vec<u8>, context: &[u8]) -> Option<Vec<u8>> {
+        self.keyring.generations().iter().find_map(|key| open(&key.derive(self.purpose), sealed.clone(), context))
     }
+
+    /// The same secret under the newest key.
+    pub fn reseal(&self, sealed: Vec<u8>, context: &[u8]) -> Result<Vec<u8>> {
+        self.seal(self.open(sealed, context)?, context)
+    }
+}
+
+pub(crate) fn derive(key: &[u8], purpose: &str) -> Vec<u8> {
+    hmac::sign(&hmac::Key::new(hmac::HMAC_SHA256, key), purpose.as_bytes()).as_ref().to_vec()
+}
+
+fn seal(key: &[u8], mut secret: Vec<u8>, context: &[u8]) -> Result<Vec<u8>> {
+    let (key, nonce) = (LessSafeKey::new(UnboundKey::new(&AES_256_GCM, key).map_err(Error::internal)?), random());
+    let sealed = key.seal_in_place_append_tag(Nonce::assume_unique_for_key(nonce), Aad::from(context), &mut secret);
+    sealed.map_err(Error::internal)?;
+    secret.extend(nonce);
+    Ok(secret)
+}
+
+fn open(key: &[u8], mut sealed: Vec<u8>, context: &[u8]) -> Option<Vec<u8>> {
+    let key = LessSafeKey::new(UnboundKey::new(&AES_256_GCM, key).ok()?);
+    let (sealed, nonce) = sealed.split_last_chunk_mut::<NONCE_LEN>()?;
+    Some(key.open_in_place(Nonce::assume_unique_for_key(*nonce), Aad::from(context), sealed).ok()?.to_vec())
 }

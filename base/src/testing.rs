@@ -5,7 +5,7 @@ use std::path::Path;
 
 use sea_orm::ConnectionTrait;
 
-use crate::{Clock, Database};
+use crate::{Clock, Database, secret::MasterKey};
 
 /// Set by `make test` to a PostgreSQL server in which tests may create databases.
 const POSTGRES_URL: &str = "ANSER_TEST_POSTGRES_URL";
@@ -13,6 +13,7 @@ const POSTGRES_URL: &str = "ANSER_TEST_POSTGRES_URL";
 pub struct Store {
     pub database: Database,
     pub clock: Clock,
+    pub master_key: MasterKey,
     folder: tempfile::TempDir,
 }
 
@@ -37,7 +38,12 @@ impl Store {
     }
 
     fn new(database: Database, folder: tempfile::TempDir) -> Self {
-        Self { database, folder, clock: Clock::stopped_at("2026-01-15T12:00:00Z".parse().unwrap()) }
+        Self {
+            database,
+            folder,
+            master_key: MasterKey::generate(),
+            clock: Clock::stopped_at("2026-01-15T12:00:00Z".parse().unwrap()),
+        }
     }
 
     pub fn folder(&self) -> &Path {

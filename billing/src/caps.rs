@@ -59,6 +59,7 @@ impl Billing {
         self.tenants.audit(&transaction, by.payer(), "key.set_cap", key.as_str(), detail).await?;
         let caps = self.key_caps_in(&transaction, &book, None).await?;
         transaction.commit().await?;
+        self.tenants.mark_changed(tenant_id);
         self.follow_key_caps(&book, &caps)?;
         Ok(caps.into_iter().find(|cap| cap.id == key_id))
     }

@@ -12,6 +12,7 @@ mod accounts;
 mod admission;
 mod book;
 mod caps;
+mod closure;
 mod credits;
 mod entity;
 mod invoices;
@@ -29,28 +30,32 @@ pub mod testing;
 mod tests;
 mod upkeep;
 
-use std::{path::Path, sync::Arc, time::Duration};
-
-use anser_base::{
-    Clock, Currency, Database, GatewayId, Result, TenantId,
-    secret::{MasterKey, Sealer},
+use std::{
+    path::Path,
+    sync::{Arc, atomic::AtomicU64},
+    time::Duration,
 };
+
+use anser_base::{Clock, Currency, Database, GatewayId, Result, TenantId, secret::Sealer};
 use anser_tenants::Tenants;
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
-use sea_orm_migration::MigratorTrait;
 
 pub use accounts::{Account, Customer, CustomerUpdate, OwnUpdate, Profile, TaxRate};
-pub use admission::Charge;
+pub use admission::{Charge, release_all_leases};
 pub use book::{AlertSettings, LedgerAccount, Promotion, Standing, TransferKind};
 pub use caps::{Caps, KeyCap};
 pub use credits::{Credit, Transfer};
 pub use invoices::{Invoice, InvoiceLine, Issued, TraceRow};
-pub use metering::{Holding, Labels, SETTLE_INTERVAL, Stint, Stored};
+pub use metering::{
+    Holding, Labels, SETTLE_INTERVAL, Stint, Stored,
+    journal::{gateway_id, journals_in},
+};
+pub use migration::SCHEMA;
 pub use notices::{Courier, Delivery};
 pub use outbox::{Lane, OUTBOX_INTERVAL};
 pub use payments::{AutoTopUp, Card, Checkout, PaymentRecord, PaymentState, Purpose, processor};
-pub use plans::{NewPlan, PREPAID_PLAN, Plan, STANDARD_PLAN};
+pub use plans::{NewPlan, PREPAID_PLAN, Plan, STANDARD_PLAN, check_currency};
 pub use pricing::{Item, Line, Meter, Payment, Price, Product, Qps, Quantity, Tariff, Tier, Tiering};
 pub use reports::{Estimate, Group, Load, Revenue, Spell, Usage, UsageLine, Verdict};
 pub use upkeep::REVIEW_INTERVAL;
@@ -91,6 +96,10 @@ pub struct Billing {
     gateway: GatewayId,
     wallets: RwLock<HashMap<TenantId, Arc<admission::Wallet>>>,
     being_served: Mutex<foldhash::HashSet<(Lane, TenantId)>>,
+    /// Tenants for which this gateway lacks credit that others hold.
+    shortages: tokio::sync::broadcast::Sender<TenantId>,
+    /// Of this run of the gateway.
+    unsettled_records: AtomicU64,
     journal: Mutex<journal::Writer>,
     /// Journal files that are not yet wholly in the database, oldest first.
     ///
@@ -103,10 +112,9 @@ impl Billing {
     pub async fn open(
         Services { database, clock, tenants, courier, processor }: Services,
         settings: Settings,
-        master_key: &MasterKey,
         journal_folder: &Path,
     ) -> Result<Arc<Self>> {
-        migration::Migrator::up(database.write_directly(), None).await?;
+        database.upgrade(&[SCHEMA]).await?;
         let gateway = journal::gateway_id(journal_folder)?;
         let mut unsettled = journal::left_over(journal_folder)?;
         let (writer, reader) = journal::create(journal_folder)?;
@@ -117,21 +125,25 @@ impl Billing {
             can_mail: courier.can_mail(),
         };
         let billing = Self {
+            sealer: Sealer::new(&tenants.keyring, "webhook secrets"),
             database,
             clock,
             tenants,
             courier,
             processor,
             rules: Arc::new(rules),
-            sealer: Sealer::new(master_key, "webhook secrets")?,
             gateway,
             wallets: RwLock::default(),
             being_served: Mutex::default(),
+            shortages: tokio::sync::broadcast::Sender::new(admission::MAX_SHORTAGES),
+            unsettled_records: 0.into(),
             journal: Mutex::new(writer),
             unsettled: unsettled.into(),
         };
         billing.install().await?;
-        billing.close().await?;
+        billing.settle().await?;
+        billing.release_leases().await?;
+        billing.follow_accounts(&billing.all_tenants().await?).await?;
         Ok(Arc::new(billing))
     }
 

@@ -8,11 +8,13 @@ use serde_json::json;
 
 use crate::{
     AlertSettings, Billing, Lane, Standing,
+    book::Access,
     credits::check_amount,
     entity::outbox,
     outbox::{Job, Progress},
 };
 
+const BOOKS_PER_RESEALING: usize = 100;
 const MAX_THRESHOLDS: usize = 20;
 const MAX_EMAILS: usize = 5;
 
@@ -126,6 +128,22 @@ pub struct Delivery {
 }
 
 impl Billing {
+    /// Puts the webhooks' secrets under the newest key.
+    pub async fn reseal(&self) -> Result<()> {
+        for tenants in self.all_tenants().await?.chunks(BOOKS_PER_RESEALING) {
+            let transaction = self.database.write().await?;
+            let mut books = self.load_books(&transaction, tenants, Access::Change).await?;
+            books.retain(|book| !book.alerts.sealed_secret.is_empty());
+            for book in &mut books {
+                let sealed = std::mem::take(&mut book.alerts.sealed_secret);
+                book.alerts.sealed_secret = self.sealer.reseal(sealed, book.tenant_id.0.as_bytes())?;
+            }
+            self.save_books(&transaction, &mut books).await?;
+            transaction.commit().await?;
+        }
+        Ok(())
+    }
+
     pub async fn alert_settings(&self, tenant: TenantId) -> Result<AlertSettings> {
         Ok(self.view_book(tenant).await?.alerts.settings.clone())
     }

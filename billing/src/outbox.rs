@@ -108,9 +108,9 @@ impl Billing {
         due.into_iter().for_each(|row| by_tenant.entry(row.tenant_id).or_default().push(row));
         let work = async |(tenant, rows): (TenantId, Vec<_>)| {
             self.being_served.lock().insert((lane, tenant));
-            let outcome = stream::iter(rows).take(JOBS_PER_TENANT).map(Ok).try_for_each(|row| self.attempt(row)).await;
-            self.being_served.lock().remove(&(lane, tenant));
-            outcome
+            // Also if this is dropped, as it is when the gateway loses the lead.
+            let _served = scopeguard::guard((), |()| _ = self.being_served.lock().remove(&(lane, tenant)));
+            stream::iter(rows).take(JOBS_PER_TENANT).map(Ok).try_for_each(|row| self.attempt(row)).await
         };
         // Few enough for the processor's limit on the rate of calls.
         let at_once = if lane == Lane::Payments { 4 } else { 32 };

@@ -1,6 +1,8 @@
 //! Plans, and their versions.
 
-use anser_base::{Code, Error, Money, Name, Page, PageRequest, Result, TenantId, Time, Transaction, Unscoped};
+use anser_base::{
+    Code, Currency, Error, Money, Name, Page, PageRequest, Result, TenantId, Time, Transaction, Unscoped,
+};
 use anser_tenants::{Limits, Operator};
 use sea_orm::{
     ActiveModelTrait, ColumnTrait, ConnectionTrait, IntoActiveModel, Order, QueryFilter, QuerySelect, Select,
@@ -53,18 +55,25 @@ impl From<plan::Model> for Plan {
     }
 }
 
+/// Fails if the books are kept in another. Returns whether they have been begun.
+pub async fn check_currency(database: &impl ConnectionTrait, wanted: Currency) -> Result<bool> {
+    match currency::Entity::everywhere().one(database).await? {
+        Some(kept) if kept.code != wanted.code() => {
+            Err(Code::InvalidRequest
+                .because(format!("the books are kept in {}, and cannot change to {wanted}", kept.code)))
+        }
+        kept => Ok(kept.is_some()),
+    }
+}
+
 impl Billing {
     /// On the first start, records the currency and the standard plan. Later, checks the currency.
     pub(crate) async fn install(&self) -> Result<()> {
-        let (transaction, code) = (self.database.write().await?, self.currency().code());
-        match currency::Entity::everywhere().one(&transaction).await? {
-            Some(kept) if kept.code == code => return Ok(()),
-            Some(kept) => {
-                let message = format!("the books are kept in {}, and cannot change to {code}", kept.code);
-                return Err(Code::InvalidRequest.because(message));
-            }
-            None => currency::Model { code: code.into() }.into_active_model().insert(&transaction).await?,
-        };
+        let transaction = self.database.write().await?;
+        if check_currency(&transaction, self.currency()).await? {
+            return Ok(());
+        }
+        currency::Model { code: self.currency().code().into() }.into_active_model().insert(&transaction).await?;
         self.insert_plan(&transaction, Name::fixed(STANDARD_PLAN), 1, example(Payment::Postpaid)).await?;
         Ok(transaction.commit().await?)
     }
@@ -111,7 +120,7 @@ impl Billing {
         for tenants in tenants.chunks(BOOKS_PER_STATEMENT) {
             books.extend(self.load_books(transaction, tenants, Access::Change).await?);
         }
-        for book in &mut books {
+        for book in books.iter_mut().filter(|book| !self.tenants.is_deleted(book.tenant_id)) {
             if new.tariff != old.tariff {
                 book.begin_term(&new);
             }

@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anser_base::{Code, Money, Name, PageRequest, SourceId, Time, secret::MasterKey, testing::Store};
+use anser_base::{Code, Money, Name, PageRequest, SourceId, Time, testing::Store};
 use anser_tenants::{Member, Operator, TenantUpdate, Tenants};
 use parking_lot::Mutex;
 
@@ -60,13 +60,12 @@ pub struct Books<'a> {
     pub inbox: Arc<Inbox>,
     pub processor: Option<Arc<dyn Processor>>,
     pub settings: Settings,
-    master_key: MasterKey,
 }
 
 impl<'a> Books<'a> {
     pub async fn new(store: &'a Store) -> Self {
-        let master_key = MasterKey::generate();
-        let tenants = Arc::new(Tenants::open(store.database.clone(), store.clock.clone(), &master_key).await.unwrap());
+        let master_key = store.master_key.clone();
+        let tenants = Arc::new(Tenants::open(store.database.clone(), store.clock.clone(), master_key).await.unwrap());
         let settings = Settings {
             currency: "USD".parse().unwrap(),
             issuer: "Issuer".into(),
@@ -74,7 +73,7 @@ impl<'a> Books<'a> {
             due_after: 30 * DAY,
             suspend_after: Some(14 * DAY),
         };
-        Self { store, tenants, inbox: Arc::default(), processor: None, settings, master_key }
+        Self { store, tenants, inbox: Arc::default(), processor: None, settings }
     }
 
     /// Opening a name again, without closing, is that gateway's restart after a crash.
@@ -86,7 +85,7 @@ impl<'a> Books<'a> {
         let (Store { database, clock, .. }, courier) = (self.store, Arc::clone(&self.inbox));
         let (tenants, processor) = (Arc::clone(&self.tenants), self.processor.clone());
         let services = Services { database: database.clone(), clock: clock.clone(), tenants, courier, processor };
-        Billing::open(services, self.settings.clone(), &self.master_key, &self.store.folder().join(name)).await
+        Billing::open(services, self.settings.clone(), &self.store.folder().join(name)).await
     }
 
     pub fn go_to(&self, time: &str) {

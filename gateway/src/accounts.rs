@@ -2,10 +2,7 @@
 
 use std::sync::Arc;
 
-use anser_base::{
-    Code, Error, Name, Result, Time,
-    secret::{MasterKey, Sealer},
-};
+use anser_base::{Code, Error, Keyring, Name, Result, Time, secret::Sealer};
 use anser_billing::Courier;
 use anser_oidc::{Journey, Provider};
 use anser_outbound::IpNet;
@@ -43,7 +40,7 @@ impl Accounts {
         settings: &UserSettings,
         public_url: &str,
         courier: Arc<dyn Courier>,
-        key: &MasterKey,
+        keyring: &Keyring,
     ) -> anyhow::Result<Self> {
         Ok(Self {
             rules: settings.rules(),
@@ -51,7 +48,7 @@ impl Accounts {
             sign_up_plan: settings.sign_up_plan.clone(),
             provider: settings.provider(public_url)?.map(|provider| (provider, settings.oidc_name.clone())),
             courier,
-            journeys: Sealer::new(key, "single sign-ons")?,
+            journeys: Sealer::new(keyring, "single sign-ons"),
         })
     }
 

@@ -11,7 +11,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::{
-    server::{self, App, Server, StopSignals},
+    server::{App, Server, StopSignals},
     settings::{DEFAULT_LISTEN, Settings},
 };
 
@@ -42,12 +42,13 @@ macro_rules! say {
 }
 
 pub async fn run(Args { exit, mut settings }: Args) -> Result<()> {
-    server::start_logging(settings.log.min(tracing::Level::WARN.into()));
+    settings.telemetry.log = settings.telemetry.log.min(tracing::Level::WARN.into());
+    crate::telemetry::start_logging(&settings.telemetry);
     let scratch = tempfile::Builder::new().prefix("anser-demo-").tempdir()?;
     let temporary = settings.data_dir.is_none();
     if temporary {
         // A database named in the environment belongs with another folder.
-        (settings.data_dir, settings.database_url) = (Some(scratch.path().join("data")), None);
+        (settings.data_dir, settings.storage) = (Some(scratch.path().join("data")), Default::default());
     }
     let listener = match settings.listen {
         Some(address) => TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?,

@@ -2,13 +2,19 @@
 
 mod accounts;
 mod allocator;
+mod backup;
 mod cli;
+mod cluster;
 mod demo;
+mod doctor;
+mod export;
 mod grpc;
 mod http;
 mod inference;
 mod server;
 mod settings;
+mod telemetry;
+mod tls;
 
 use std::process::ExitCode;
 

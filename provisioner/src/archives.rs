@@ -6,6 +6,7 @@ use anser_base::{ArchiveId, Code, Error, Result, Scoped, Sha256, TenantId, Trans
 use anser_tenants::Member;
 use bytes::Bytes;
 use futures_util::{Stream, StreamExt};
+use object_store::path::Path;
 use sea_orm::{ActiveModelTrait, ColumnTrait, IntoActiveModel, QueryFilter, sea_query::Expr};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
@@ -19,6 +20,7 @@ use crate::{
     keeper_error,
 };
 
+pub(crate) const ROOT: &str = "archives";
 const MAX_BYTES: u64 = 10 << 30;
 const KEPT_FOR: Duration = Duration::from_hours(1);
 /// A file takes at least this much of a disk.
@@ -47,6 +49,10 @@ pub(crate) async fn read(path: PathBuf) -> Result<impl Stream<Item = io::Result<
     Ok(tokio_util::io::ReaderStream::with_capacity(tokio::fs::File::open(path).await?, 256 << 10))
 }
 
+pub(crate) fn path(id: ArchiveId) -> Path {
+    format!("{ROOT}/{id}").into()
+}
+
 impl Provisioner {
     /// Returns its size. Equal uploads by two tenants share nothing.
     pub async fn put_archive(
@@ -65,8 +71,10 @@ impl Provisioner {
         let (size, sha256, id) = (received.size_bytes, received.sha256.clone(), ArchiveId::generate());
         received.keep_as(self.archive_file(id)).await?;
         let store = async {
+            self.blobs.publish(&path(id)).await?;
             let transaction = self.database.write().await?;
             let limits = self.tenants.lock_limits(&transaction, tenant_id).await?;
+            self.tenants.check_key(by)?;
             let is_new = self.claim_archive(&transaction, tenant_id, &sha256).await.is_err();
             if is_new {
                 self.check_disk(&transaction, tenant_id, limits, size).await?;
@@ -84,9 +92,7 @@ impl Provisioner {
         };
         match store.await {
             Ok(true) => self.meter_storage(tenant_id).await,
-            outcome => {
-                tokio::fs::remove_file(self.archive_file(id)).await.map_err(Error::from).and(outcome.map(drop))?
-            }
+            outcome => outcome.and(self.blobs.remove_all(&path(id)).await)?,
         }
         Ok(size)
     }
@@ -126,11 +132,15 @@ impl Provisioner {
     }
 
     fn archives_folder(&self) -> PathBuf {
-        self.blobs.local_folder(&"archives".into())
+        self.blobs.local_folder(&ROOT.into())
     }
 
-    pub(crate) fn archive_file(&self, id: ArchiveId) -> PathBuf {
-        self.archives_folder().join(id.to_string())
+    fn archive_file(&self, id: ArchiveId) -> PathBuf {
+        self.blobs.local_folder(&path(id))
+    }
+
+    pub(crate) async fn read_archive(&self, id: ArchiveId) -> Result<impl Stream<Item = io::Result<Bytes>> + use<>> {
+        read(self.blobs.fetch(&path(id)).await?).await
     }
 
     /// Removes those that no job needs, and the files that a killed gateway was receiving. Call it now and then.
@@ -141,12 +151,11 @@ impl Provisioner {
         let needed: HashSet<_> = active.into_iter().filter_map(|row| row.demand.archive).collect();
         for row in archive::Entity::everywhere().filter(is_old.clone()).all(reader).await? {
             if !needed.contains(&row.id) {
-                archive::Entity::delete_of(row.tenant_id)
-                    .filter(Column::Id.eq(row.id))
-                    .filter(is_old.clone())
-                    .exec(self.database.write_directly())
-                    .await?;
-                self.meter_storage(row.tenant_id).await;
+                let delete = archive::Entity::delete_of(row.tenant_id).filter(Column::Id.eq(row.id));
+                if delete.filter(is_old.clone()).exec(self.database.write_directly()).await?.rows_affected > 0 {
+                    self.meter_storage(row.tenant_id).await;
+                    self.blobs.remove_all(&path(row.id)).await?;
+                }
             }
         }
         let known: HashSet<_> =

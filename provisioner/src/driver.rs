@@ -8,7 +8,7 @@ use std::{
     sync::Arc,
 };
 
-use anser_base::{ClaimId, Code, Error, Name, Result, RunId, TenantId, Time, VolumeId};
+use anser_base::{ClaimId, Code, Error, GatewayId, Name, Result, RunId, TenantId, Time, VolumeId};
 use anser_keeper::Request;
 use anser_tenants::Limits;
 use serde::{Deserialize, Serialize};
@@ -211,6 +211,24 @@ pub trait Driver: Send + Sync {
     async fn start_worker(&self, worker: Worker, placement: &Placement, quota: Limits) -> Result<Channel>;
     /// Ends a worker if it still runs, and forgets it. `None` if it is not known.
     async fn stop_worker(&self, id: RunId) -> Option<Exit>;
+
+    /// From now on this gateway is the one that starts and removes runs.
+    async fn lead(&self) -> Result<()> {
+        Ok(())
+    }
+    fn step_down(&self) {}
+    /// For a driver whose workers leave something behind when their gateway dies. Those of `gateways` stay.
+    async fn remove_stray_workers(&self, _gateways: &[GatewayId]) -> Result<()> {
+        Ok(())
+    }
+    /// Removes what a start that was cut short may have left where [`Self::observe`] does not look.
+    async fn remove_half_started(&self, _: TenantId, _: RunId) -> Result<()> {
+        Ok(())
+    }
+    /// Removes what it keeps for a tenant that has no runs and no volumes.
+    async fn remove_tenant(&self, _: TenantId) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// What only the driver of VMs can do.

@@ -13,6 +13,7 @@ mod archives;
 mod driver;
 mod entity;
 mod environments;
+mod leading;
 mod logs;
 mod migration;
 mod occupancy;
@@ -20,6 +21,7 @@ mod pace;
 pub mod placement;
 mod reconciler;
 pub mod remote_worker;
+mod removal;
 mod resources;
 mod secrets;
 mod snapshots;
@@ -35,10 +37,7 @@ mod workspaces;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use anser_base::{
-    Blobs, Clock, Code, Database, Name, Result, RunId, TenantId, Time, WorkloadId,
-    secret::{MasterKey, Sealer},
-};
+use anser_base::{Blobs, Clock, Code, Database, Name, Result, RunId, TenantId, Time, WorkloadId, secret::Sealer};
 use anser_billing::Billing;
 pub use anser_keeper::{Exit, client::Channel, pod::MODELS as REMOTE_MODELS};
 use anser_tenants::Tenants;
@@ -47,12 +46,12 @@ pub use driver::{
     Standing, Worker, Workers, keeper_error,
 };
 pub use environments::{Environment, NewEnvironment, Readiness};
+pub use migration::SCHEMA;
 pub use occupancy::{Occupancy, Occupant};
 pub use pace::Pace;
 use parking_lot::Mutex;
 pub use reconciler::life::{Cause, State};
 pub use resources::{Isolation, Resources};
-use sea_orm_migration::MigratorTrait;
 pub use secrets::Secret;
 pub use spec::{Mount, Setup};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
@@ -112,12 +111,12 @@ pub struct Provisioner {
 }
 
 impl Provisioner {
-    /// Nothing starts or is billed until [`Self::reconcile`] runs.
-    pub async fn open(services: Services, settings: Settings, master_key: &MasterKey) -> Result<Arc<Self>> {
+    /// It can start workers that need no place. All else waits for [`Self::lead`].
+    pub async fn open(services: Services, settings: Settings) -> Result<Arc<Self>> {
         let Services { database, clock, blobs, tenants, billing, drivers } = services;
-        migration::Migrator::up(database.write_directly(), None).await?;
+        database.upgrade(&[SCHEMA]).await?;
         let (wanted, holders, errands, waits, active_at, followers, allowances, copying) = Default::default();
-        let sealer = Sealer::new(master_key, "tenants' secrets")?;
+        let sealer = Sealer::new(&tenants.keyring, "tenants' secrets");
         let provisioner = Self {
             database,
             clock,
@@ -136,9 +135,6 @@ impl Provisioner {
             allowances,
             copying,
         };
-        // Before any model worker is placed.
-        provisioner.restore_holders().await?;
-        provisioner.discard_half_made_snapshots().await?;
         Ok(Arc::new(provisioner))
     }
 

@@ -24,9 +24,13 @@ const CUT_SHORT: &str = "\nanser: the log is full, and the rest is not kept\n";
 /// A sender tells that its log has grown, and is dropped when the workload ends.
 pub(crate) type Followers = Mutex<HashMap<WorkloadId, watch::Sender<()>>>;
 
+pub(crate) fn path(tenant: TenantId, id: WorkloadId) -> object_store::path::Path {
+    workloads::prefix(tenant, id).join("log")
+}
+
 impl Provisioner {
     fn log_file(&self, tenant: TenantId, id: WorkloadId) -> PathBuf {
-        self.folder_of(tenant, id).join("log")
+        self.blobs.local_folder(&path(tenant, id))
     }
 
     pub(crate) fn log_length(&self, tenant: TenantId, id: WorkloadId) -> u64 {
@@ -77,7 +81,7 @@ impl Provisioner {
                 self.followers.lock().remove(&id);
             }
         }
-        let path = self.log_file(tenant, id);
+        let path = self.blobs.fetch(&path(tenant, id)).await?;
         Ok(stream::try_unfold((path, offset, growth, permit), async |(path, offset, mut growth, permit)| {
             loop {
                 let mut chunk = Vec::new();

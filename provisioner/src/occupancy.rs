@@ -1,11 +1,12 @@
 //! Who holds what on each machine.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use anser_base::{Name, Result, TenantId};
+use anser_base::{Name, Result, TenantId, Unscoped};
 use anser_tenants::Operator;
+use sea_orm::{ColumnTrait, PaginatorTrait, QueryFilter};
 
-use crate::{Kind, Machine, Provisioner, Resources, placement::Placement};
+use crate::{Kind, Machine, Provisioner, Resources, State, entity::status, placement::Placement};
 
 pub struct Occupancy {
     pub machine: Machine,
@@ -21,6 +22,23 @@ pub struct Occupant {
 }
 
 impl Provisioner {
+    /// How many workloads are in each state that is not an end.
+    pub async fn census(&self) -> Result<Vec<(State, u64)>> {
+        let mut counts = Vec::new();
+        for state in State::ACTIVE {
+            let rows = status::Entity::everywhere().filter(status::Column::State.eq(state));
+            counts.push((state, rows.count(self.database.read()).await?));
+        }
+        Ok(counts)
+    }
+
+    /// The devices of which anything has a share.
+    pub fn gpus_held(&self) -> usize {
+        let holders = self.holders.lock().all(None);
+        let held = holders.iter().flat_map(|it| it.placement.gpus.iter().map(|gpu| (&it.placement.machine, gpu)));
+        held.collect::<HashSet<_>>().len()
+    }
+
     pub async fn occupancy(&self, _: &Operator) -> Result<Vec<Occupancy>> {
         let (rows, mut occupants) = (self.active_rows().await?, HashMap::<_, Vec<_>>::new());
         let mut add = |tenant: TenantId, workload, resources, Placement { machine, gpus }| {

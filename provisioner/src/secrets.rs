@@ -1,8 +1,11 @@
 //! Tenants' secrets, which only their workloads ever see.
 
-use anser_base::{Code, Error, Name, Page, PageRequest, Result, Scoped, TenantId, Time};
+use anser_base::{Code, Error, Name, Page, PageRequest, Result, Scoped, TenantId, Time, Unscoped};
 use anser_tenants::Member;
-use sea_orm::{ActiveModelTrait, ColumnTrait, ConnectionTrait, IntoActiveModel, Order, PaginatorTrait, QueryFilter};
+use sea_orm::{
+    ActiveModelTrait, ColumnTrait, ConnectionTrait, IntoActiveModel, Order, PaginatorTrait, QueryFilter, QuerySelect,
+    sea_query::Expr,
+};
 
 use crate::{
     Provisioner,
@@ -65,6 +68,22 @@ impl Provisioner {
         }
         self.tenants.audit(&transaction, by.actor(), "secret.delete", name.as_str(), String::new()).await?;
         Ok(transaction.commit().await?)
+    }
+
+    /// Puts the secrets, and VMs' user data, under the newest key.
+    pub async fn reseal(&self) -> Result<()> {
+        let owners = secret::Entity::everywhere().select_only().column(Column::TenantId).distinct();
+        for tenant in owners.into_tuple().all(self.database.read()).await? {
+            let transaction = self.database.write().await?;
+            self.tenants.lock_limits(&transaction, tenant).await?;
+            for secret::Model { name, sealed, .. } in secret::Entity::of(tenant).all(&transaction).await? {
+                let resealed = Expr::val(self.sealer.reseal(sealed, &context(tenant, &name))?);
+                let update = secret::Entity::update_of(tenant).filter(Column::Name.eq(name));
+                update.col_expr(Column::Sealed, resealed).exec(&transaction).await?;
+            }
+            transaction.commit().await?;
+        }
+        self.reseal_user_data().await
     }
 
     pub(crate) async fn reveal(&self, from: &impl ConnectionTrait, tenant: TenantId, name: &Name) -> Result<String> {

@@ -215,7 +215,9 @@ async fn open(books: &Books<'_>, billing: &Arc<Billing>, driver: &Arc<FaultyDriv
         trusted_gpu_types: Vec::new(),
         min_gpu_millis: 100,
     };
-    Provisioner::open(services, settings, &MasterKey::generate()).await.unwrap()
+    let provisioner = Provisioner::open(services, settings).await.unwrap();
+    provisioner.lead(false).await.unwrap();
+    provisioner
 }
 
 async fn case_26_a_gpu_stays_reserved_until_its_run_is_gone_and_billing_ends_at_the_request(store: Store) {

@@ -2,10 +2,11 @@
 
 use std::net::IpAddr;
 
-use anser_base::{Code, Error, Name, Result, Transaction};
+use anser_base::{Code, Error, Name, Result, Scoped, Transaction, Unscoped};
 use anser_keeper::Request;
 use anser_tenants::Member;
 use base64::{Engine, prelude::BASE64_STANDARD};
+use sea_orm::{ColumnTrait, QueryFilter, sea_query::Expr};
 use serde::{Deserialize, Serialize};
 
 use crate::{
@@ -109,6 +110,19 @@ impl Provisioner {
         };
         let user_data = vm.user_data.map(open).transpose()?;
         Ok(Boot { image: vm.image, root, name: row.name.clone(), ssh_keys: vm.ssh_keys, user_data })
+    }
+
+    pub(crate) async fn reseal_user_data(&self) -> Result<()> {
+        use crate::entity::workload::{Column, Entity};
+
+        for mut row in Entity::everywhere().filter(Column::Kind.eq(Kind::Vm)).all(self.database.read()).await? {
+            let Some(text) = row.spec.vm.as_mut().and_then(|vm| vm.user_data.as_mut()) else { continue };
+            let sealed = BASE64_STANDARD.decode(&text).map_err(Error::internal)?;
+            *text = BASE64_STANDARD.encode(self.sealer.reseal(sealed, row.tenant_id.0.as_bytes())?);
+            let update = Entity::update_of(row.tenant_id).filter(Column::Id.eq(row.id));
+            update.col_expr(Column::Spec, Expr::val(row.spec)).exec(self.database.write_directly()).await?;
+        }
+        Ok(())
     }
 
     /// A VM that could not be made pays for no disk, and is tied to no host.

@@ -6,6 +6,7 @@ use anser_base::{
     Code, Error, Name, Page, PageRequest, Result, Scoped, SourceId, TenantId, Time, Transaction, Unscoped, WorkloadId,
 };
 use anser_tenants::{Actor, Limits, Member, Operator};
+use object_store::path::Path;
 use sea_orm::{
     ActiveModelTrait, ColumnTrait, ConnectionTrait, DeriveValueType, IntoActiveModel, Order, PaginatorTrait,
     QueryFilter,
@@ -28,6 +29,7 @@ use crate::{
     volumes,
 };
 
+pub(crate) const ROOT: &str = "workloads";
 const MAX_RETRIES: u32 = 100;
 const MAX_PRIORITY: i32 = 100;
 pub(crate) const MAX_SECONDS: u64 = 366 * 86_400;
@@ -366,7 +368,7 @@ impl Provisioner {
     pub(crate) async fn tidy_after(&self, tenant: TenantId, id: WorkloadId) -> Result<()> {
         self.wanted.notify_one();
         self.meter_storage(tenant).await;
-        Ok(self.blobs.remove_all(&prefix(tenant, id)).await?)
+        self.blobs.remove_all(&prefix(tenant, id)).await
     }
 
     /// A tar archive of what a job has written to `$ANSER_OUTPUT`.
@@ -376,7 +378,7 @@ impl Provisioner {
             row if row.output_bytes == 0 => {
                 Err(Code::NotFound.because(format!("the job {name} wrote nothing to $ANSER_OUTPUT")))
             }
-            row => Ok(tokio::fs::File::open(self.output_file(tenant, row.id)).await?),
+            row => Ok(tokio::fs::File::open(self.blobs.fetch(&output_path(tenant, row.id)).await?).await?),
         }
     }
 
@@ -385,12 +387,20 @@ impl Provisioner {
     }
 
     pub(crate) fn output_file(&self, tenant: TenantId, id: WorkloadId) -> PathBuf {
-        self.folder_of(tenant, id).join("output.tar")
+        self.blobs.local_folder(&output_path(tenant, id))
     }
 }
 
-fn prefix(tenant: TenantId, id: WorkloadId) -> object_store::path::Path {
-    format!("workloads/{tenant}/{id}").into()
+pub(crate) fn tenant_prefix(tenant: TenantId) -> Path {
+    format!("{ROOT}/{tenant}").into()
+}
+
+pub(crate) fn prefix(tenant: TenantId, id: WorkloadId) -> Path {
+    tenant_prefix(tenant).join(id.to_string())
+}
+
+pub(crate) fn output_path(tenant: TenantId, id: WorkloadId) -> Path {
+    prefix(tenant, id).join("output.tar")
 }
 
 pub(crate) fn name_or_new(name: Option<Name>, kind: Kind) -> Result<Name> {

@@ -10,7 +10,7 @@ use std::{
 };
 
 use anser_base::{Code, Error, Result};
-use anser_tenants::Member;
+use anser_tenants::{Limits, Member};
 use anser_tensor::{Signature, Tensor, batch};
 
 use crate::{
@@ -57,8 +57,10 @@ impl Serving {
     /// Checks the rate and the queues. Call it as soon as the endpoint is known.
     pub fn admit(&self, member: &Member, endpoint: &str, version: Option<&str>) -> Result<Permit> {
         self.tenants.admit_inference(member)?;
-        let Choice { route, shadow } =
-            self.with_routing(member.tenant(), endpoint, |routing| routing.choose(version))?;
+        self.place(self.with_routing(member.tenant(), endpoint, |routing| routing.choose(version))?, member.limits())
+    }
+
+    pub(crate) fn place(&self, Choice { route, shadow }: Choice, limits: Limits) -> Result<Permit> {
         let (of_tenant, of_endpoint) =
             (route.pool.requests.fetch_add(1, SeqCst), route.revision.admitted.fetch_add(1, SeqCst));
         let permit = Permit(Arc::new(Place {
@@ -71,7 +73,7 @@ impl Serving {
 
         // Checked after counting, so that a drain either waits for this request or refuses it.
         self.check_running()?;
-        let (tenant_limit, endpoint_limit) = (member.limits().concurrent_requests, permit.revision().options.max_queue);
+        let (tenant_limit, endpoint_limit) = (limits.concurrent_requests, permit.revision().options.max_queue);
         if of_tenant >= tenant_limit as usize {
             return Err(full(format!("this tenant has its limit of {tenant_limit} concurrent requests")));
         }
@@ -105,7 +107,7 @@ impl Permit {
 
     pub(crate) fn count(&self, started: Instant, answered: bool) {
         self.0.counted.store(true, SeqCst);
-        self.revision().count(started, answered);
+        self.0.route.count(started, answered);
     }
 
     pub(crate) fn route(&self) -> &Route {

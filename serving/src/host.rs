@@ -1,7 +1,10 @@
 //! The task that keeps one worker running, and feeds it what its batcher decides.
 
 use std::{
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -18,6 +21,9 @@ use crate::{
 const MIN_START_INTERVAL: Duration = Duration::from_millis(250);
 /// The longest that a batch is held back for requests that keep arriving without a pause.
 const MAX_GATHER_TIME: Duration = Duration::from_millis(5);
+
+/// Workers of this process that have died or hung.
+pub(crate) static WORKER_FAILURES: AtomicU64 = AtomicU64::new(0);
 
 #[expect(clippy::large_enum_variant, reason = "nearly every message is a job, which a box would cost an allocation")]
 pub(crate) enum Message {
@@ -38,6 +44,11 @@ impl Host {
     pub fn new(launcher: Launcher, batcher: Batcher, billing: Arc<Billing>) -> (Self, impl Future<Output = ()>) {
         let (mailbox, messages) = mpsc::unbounded_channel();
         (Self(mailbox), Task { launcher, batcher, billing, messages, must_restart: false }.run())
+    }
+
+    /// For a route that has no worker here.
+    pub fn nowhere() -> Self {
+        Self(mpsc::unbounded_channel().0)
     }
 
     pub fn send(&self, message: Message) {
@@ -99,6 +110,7 @@ impl Task {
                 () = &mut alarm, if deadline.is_some() => {
                     if self.batcher.sweep(Instant::now()) {
                         tracing::warn!(%tenant, "a hung worker is replaced");
+                        WORKER_FAILURES.fetch_add(1, Relaxed);
                         link.stop().await;
                         return Loss::Stopped;
                     }
@@ -113,6 +125,7 @@ impl Task {
         };
         let exit = link.stop().await;
         tracing::warn!(%tenant, "a worker is replaced: {exit} ({fault})");
+        WORKER_FAILURES.fetch_add(1, Relaxed);
         Loss::Died(exit)
     }
 

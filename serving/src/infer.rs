@@ -17,9 +17,10 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot;
 
 use crate::{
-    Permit, Revision, Serving,
+    Permit, Revision, Serving, Timing,
     batcher::{Answer, Caller, Job, Outputs},
     pool::{self, Route, SHADOW_MEBIBYTES},
+    relay,
 };
 
 /// For each replica, one piece runs while the next waits. With no more queued, other requests get their turns between.
@@ -49,14 +50,26 @@ impl Serving {
         if let Some(shadow) = permit.shadow() {
             mirror(shadow, &inputs);
         }
+        self.run(permit, Some(charge), inputs, timeout).await
+    }
+
+    /// A request that another gateway has relayed is billed there, and has no charge.
+    pub(crate) async fn run(
+        &self,
+        permit: &Permit,
+        charge: Option<Charge>,
+        inputs: Vec<Tensor>,
+        timeout: Option<Duration>,
+    ) -> Answer {
         let call = Call::new(permit.route(), Some(permit), timeout);
-        let answer = if call.must_split(&inputs) {
-            Box::pin(call.in_pieces(inputs)).await.and_then(|outputs| {
-                charge.count(outputs.tokens, outputs.engine_time);
-                self.billing.record(vec![charge]).map(|()| outputs)
-            })
+        let answer = if call.is_one_job(&inputs) {
+            call.submit(inputs, charge, call.started).await
         } else {
-            call.submit(inputs, Some(charge), call.started).await
+            Box::pin(call.relayed_or_in_pieces(inputs)).await.and_then(|outputs| {
+                let mut charges = Vec::from_iter(charge);
+                charges.iter_mut().for_each(|charge| charge.count(outputs.tokens, outputs.engine_time));
+                self.billing.record(charges).map(|()| outputs)
+            })
         };
         permit.count(call.started, answer.is_ok());
         answer
@@ -70,12 +83,12 @@ fn mirror(shadow: &Arc<Route>, inputs: &[Tensor]) {
     let (route, inputs) = (Arc::clone(shadow), inputs.to_vec());
     tokio::spawn(async move {
         let (call, _room) = (Call::new(&route, None, None), room);
-        let answer = if call.must_split(&inputs) {
-            call.in_pieces(inputs).await
-        } else {
+        let answer = if call.is_one_job(&inputs) {
             call.submit(inputs, None, call.started).await
+        } else {
+            call.relayed_or_in_pieces(inputs).await
         };
-        route.revision.count(call.started, answer.is_ok());
+        route.count(call.started, answer.is_ok());
     });
 }
 
@@ -96,6 +109,16 @@ impl<'a> Call<'a> {
             started,
             deadline: started + timeout.unwrap_or(Duration::MAX).min(route.revision.options.timeout()),
         }
+    }
+
+    fn is_one_job(&self, inputs: &[Tensor]) -> bool {
+        self.route.relay.is_none() && !self.must_split(inputs)
+    }
+
+    async fn relayed_or_in_pieces(&self, inputs: Vec<Tensor>) -> Answer {
+        let Some(relay) = &self.route.relay else { return self.in_pieces(inputs).await };
+        let outputs = relay::call(&**relay, self.route, &inputs, self.deadline).await?;
+        self.permit.map_or(Ok(()), |permit| permit.hold(permit.answer_size(&outputs.tensors))).map(|()| outputs)
     }
 
     fn must_split(&self, inputs: &[Tensor]) -> bool {
@@ -119,7 +142,7 @@ impl<'a> Call<'a> {
             .buffered(PIECES_AT_ONCE * (1 + self.route.further.read().len()));
 
         let (mut parts, mut bytes, mut tokens, limit) = (Vec::new(), 0, 0, self.route.home.launcher.config.reply_bytes);
-        let mut engine_time = Duration::ZERO;
+        let (mut engine_time, mut queue) = (Duration::ZERO, None);
         while let Some(part) = answers.try_next().await? {
             // Nobody reads a shadow's answer, and nothing counts its memory.
             if self.permit.is_none() {
@@ -131,6 +154,7 @@ impl<'a> Call<'a> {
             }
             tokens += part.tokens;
             engine_time += part.engine_time;
+            queue.get_or_insert(part.timing.queue);
             parts.push(part.tensors);
         }
         if parts.is_empty() {
@@ -140,7 +164,9 @@ impl<'a> Call<'a> {
             Code::InvalidRequest
                 .because("the outputs of a large request's parts do not join; turn the endpoint's batching off")
         };
-        Ok(Outputs { tensors: batch::merge(&parts).ok_or_else(unjoined)?, tokens, engine_time })
+        let queue = queue.unwrap_or_default();
+        let timing = Timing { queue, worker: self.started.elapsed().saturating_sub(queue), engine: engine_time };
+        Ok(Outputs { tensors: batch::merge(&parts).ok_or_else(unjoined)?, tokens, engine_time, timing })
     }
 }
 

@@ -6,6 +6,7 @@
 //!
 //! The gateway stores a model as bytes. Only a worker reads one.
 
+mod activity;
 mod admission;
 mod batcher;
 mod endpoints;
@@ -15,10 +16,13 @@ mod home;
 mod host;
 mod infer;
 mod link;
+mod metrics;
 mod migration;
 mod models;
 mod options;
 mod pool;
+mod relay;
+mod removal;
 mod revision;
 mod routing;
 pub mod runtime;
@@ -31,6 +35,7 @@ mod tuning;
 mod upload;
 
 use std::{
+    collections::BTreeSet,
     path::PathBuf,
     sync::{
         Arc,
@@ -45,17 +50,20 @@ use anser_provisioner::Workers;
 pub use anser_provisioner::{Isolation, Resources};
 use anser_tenants::Tenants;
 use foldhash::HashMap;
-use parking_lot::RwLock;
-use sea_orm_migration::MigratorTrait;
+use parking_lot::{Mutex, RwLock};
 use tokio::{runtime::Handle, sync::SetOnce};
 
+pub use activity::{Activity, Census};
 pub use admission::{Permit, Share};
-pub use batcher::Outputs;
+pub use batcher::{Outputs, Timing};
 pub use endpoints::{Deployment, Endpoint, Traffic};
 pub use history::{POINT_INTERVAL, Point, SAMPLE_INTERVAL};
+pub use metrics::Metrics;
+pub use migration::SCHEMA;
 pub use models::{Model, ModelFile, Version};
 pub use options::{Batching, Options};
-pub use revision::{Metrics, Revision, State, Status};
+pub use relay::{Relay, Relayed};
+pub use revision::{Revision, State, Status};
 pub use tuning::{Attempt, Measurement, Tuning, TuningRequest};
 pub use upload::Upload;
 
@@ -104,14 +112,19 @@ pub struct Serving {
     hosts_started: AtomicUsize,
     uploads: upload::InProgress,
     draining: AtomicBool,
+    /// The way to the leader, unless that is this gateway.
+    relay: RwLock<Option<Arc<dyn Relay>>>,
+    /// Tenants whose endpoints could not be brought up to date.
+    behind: Mutex<BTreeSet<TenantId>>,
+    totals: Mutex<Metrics>,
 }
 
 impl Serving {
-    /// Brings back the endpoints of the last run. Their requests wait until [`Self::run_on`].
+    /// It serves nothing until [`Self::catch_up`], and requests then wait until [`Self::run_on`].
     pub async fn open(services: Services, settings: Settings) -> Result<Arc<Self>> {
         let Services { database, clock, blobs, tenants, billing, driver } = services;
-        migration::Migrator::up(database.write_directly(), None).await?;
-        let (pools, runtimes, hosts_started, uploads, draining) = Default::default();
+        database.upgrade(&[SCHEMA]).await?;
+        let (pools, runtimes, hosts_started, uploads, draining, relay, behind, totals) = Default::default();
         let serving = Self {
             timesheet: Timesheet::new(Arc::clone(&billing), clock.clone()),
             database,
@@ -126,10 +139,11 @@ impl Serving {
             hosts_started,
             uploads,
             draining,
+            relay,
+            behind,
+            totals,
         };
         serving.remove_unfinished_uploads().await?;
-        serving.meter_all_storage().await?;
-        serving.restore_endpoints().await?;
         Ok(Arc::new(serving))
     }
 
@@ -155,6 +169,11 @@ impl Serving {
     /// Bills the workers that have resources up to now. Call it once a second.
     pub fn bill_time(&self) {
         self.timesheet.bill_all();
+    }
+
+    /// For one of many gateways. From the first call on, workers are billed only up to the last `time` given.
+    pub fn confirm_lead(&self, time: anser_base::Time) {
+        self.timesheet.led_until.store(time.timestamp(), SeqCst);
     }
 
     /// Fails once a drain has begun.

@@ -112,11 +112,16 @@ impl Serving {
         Ok(Version::new(name, find_version(self.database.read(), tenant, name, Some(number)).await?))
     }
 
+    /// Where each of a version's files is on this machine, in their order.
+    pub async fn files_of(&self, tenant: TenantId, name: &Name, number: u32) -> Result<Vec<std::path::PathBuf>> {
+        self.fetch_files(&find_version(self.database.read(), tenant, name, Some(number)).await?).await
+    }
+
     /// Deletes one version, or with no `number` all of them, unless an endpoint serves one.
     pub async fn delete_versions(&self, by: &Member, name: &Name, number: Option<u32>) -> Result<()> {
         let (tenant, pool) = (by.tenant(), self.pool(by.tenant()));
         let _changing = pool.changing.lock().await;
-        let transaction = self.database.write().await?;
+        let transaction = self.database.write_as_leader().await?;
         let model = find_model(&transaction, tenant, name).await?;
         let doomed = numbered(versions_of(&model), number).select_only().column(version::Column::Id);
         let ids: Vec<VersionId> = doomed.clone().into_tuple().all(&transaction).await?;
@@ -143,7 +148,7 @@ impl Serving {
         Ok(())
     }
 
-    /// Tells billing what a tenant stores. A failure is in the log, and is made good by the next change or start.
+    /// Tells billing what a tenant stores. A failure is in the log, and is made good by the next change or review.
     pub(crate) async fn meter_storage(&self, tenant: TenantId) {
         let stored = async |transaction: &anser_base::Transaction| {
             let sum = version::Entity::of(tenant)
@@ -154,7 +159,8 @@ impl Serving {
         let _ = self.billing.set_stored(tenant, anser_billing::Stored::Models, stored).await;
     }
 
-    pub(crate) async fn meter_all_storage(&self) -> Result<()> {
+    /// Makes good any failure to tell billing of a change.
+    pub async fn meter_all_storage(&self) -> Result<()> {
         let owners = model::Entity::everywhere().select_only().column(model::Column::TenantId).distinct();
         for tenant in owners.into_tuple().all(self.database.read()).await? {
             self.meter_storage(tenant).await;

@@ -1,17 +1,22 @@
 //! One tenant's endpoints, and the replicas that serve them.
 
-use std::sync::{Arc, atomic::AtomicUsize};
+use std::{
+    sync::{Arc, atomic::AtomicUsize},
+    time::Instant,
+};
 
-use anser_base::{Code, Error, Name, Result};
+use anser_base::{Code, Error, Name, Result, Time};
 use anser_tensor::frame::Slot;
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 use tokio::sync::{Semaphore, oneshot};
 
 use crate::{
+    Relay,
     batcher::{Arrival, Job},
     home::Home,
     host::{Host, Message},
+    link::Launcher,
     revision::{Revision, State},
     routing::Routing,
     scaling::{MAX_FURTHER_REPLICAS, Scaler},
@@ -42,6 +47,8 @@ pub(crate) struct Route {
     pub revision: Arc<Revision>,
     pub pool: Arc<Pool>,
     pub home: Home,
+    /// Set if the leader has its workers, and there are none here.
+    pub relay: Option<Arc<dyn Relay>>,
     first: Arc<Replica>,
     pub further: RwLock<Vec<Arc<Replica>>>,
     pub scaler: Mutex<Scaler>,
@@ -81,7 +88,27 @@ impl Pool {
         let arrival =
             Arrival { state: Arc::clone(&revision.state), revision: Arc::clone(&revision), on_loaded, is_first: true };
         let (first, (further, scaler)) = (Arc::new(Replica::start(home.host.clone(), arrival)), Default::default());
-        Arc::new(Route { revision, pool: Arc::clone(self), home, first, further, scaler })
+        Arc::new(Route { revision, pool: Arc::clone(self), home, relay: None, first, further, scaler })
+    }
+
+    pub fn add_relayed(
+        self: &Arc<Self>,
+        revision: Arc<Revision>,
+        launcher: Launcher,
+        relay: Arc<dyn Relay>,
+    ) -> Arc<Route> {
+        *revision.state.lock() = State::Ready;
+        let first =
+            Arc::new(Replica { host: Host::nowhere(), slot: revision.slot, state: Arc::clone(&revision.state) });
+        let (home, (further, scaler)) = (Home { launcher, host: Host::nowhere() }, Default::default());
+        Arc::new(Route { revision, pool: Arc::clone(self), home, relay: Some(relay), first, further, scaler })
+    }
+
+    /// Gives an endpoint's requests to `routing`, which goes on with the endpoint's history.
+    pub fn switch(&self, name: Name, mut routing: Routing, now: Time) {
+        let mut routes = self.routes.write();
+        routing.history = routes.remove(&name).map(|old| old.into_history(now)).unwrap_or_default();
+        routes.insert(name, routing);
     }
 }
 
@@ -97,6 +124,13 @@ impl Route {
     /// Like [`Self::look`], for a listing, which must not start a worker that is paid for by the second.
     pub fn glance(&self) -> Arc<Revision> {
         if self.revision.options.resources.is_empty() { self.look() } else { Arc::clone(&self.revision) }
+    }
+
+    /// Counts a request that has just ended, unless the leader has.
+    pub fn count(&self, started: Instant, answered: bool) {
+        if self.relay.is_none() {
+            self.revision.count(started, answered);
+        }
     }
 
     /// For when its workers may not be paid for any more.

@@ -7,14 +7,14 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anser_base::{EndpointId, Name, Result, Time};
+use anser_base::{EndpointId, Name, Result, Time, VersionId};
 use anser_tensor::{
     Execution, Served, Signature, TensorSpec,
     frame::{Control, Slot},
 };
 use parking_lot::Mutex;
 
-use crate::{Batching, Options, Resources, Tuning, admission::full, history::Counts, scratch::Findings};
+use crate::{Batching, Metrics, Options, Resources, Tuning, admission::full, history::Counts, scratch::Findings};
 
 /// How many times its usual size a batch may be, when its endpoint is behind.
 const MAX_CATCH_UP: usize = 8;
@@ -51,6 +51,7 @@ pub struct Revision {
     /// What each replica has, with the defaults filled in. Empty in the shared worker.
     pub resources: Resources,
     pub(crate) endpoint: EndpointId,
+    pub(crate) version_id: VersionId,
     pub(crate) slot: Slot,
     pub(crate) source: Source,
     pub(crate) trial_findings: Findings,
@@ -67,8 +68,11 @@ pub struct Revision {
     pub(crate) status: Mutex<Status>,
     /// That of the first replica.
     pub(crate) state: Arc<Mutex<State>>,
-    /// The metrics as the history last saw them.
+    /// The metrics as the history last saw them, and this gateway's part as the others last heard it.
     sampled: Mutex<Metrics>,
+    reported: Mutex<Metrics>,
+    /// What other gateways have counted.
+    pub(crate) elsewhere: Mutex<Metrics>,
 }
 
 #[derive(Debug, Clone, Default)]
@@ -89,30 +93,12 @@ pub enum State {
     Failed(String),
 }
 
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Metrics {
-    pub requests: u64,
-    pub failures: u64,
-    /// Requests that ended before they were queued, or that their clients abandoned.
-    pub refusals: u64,
-    pub missed_latency_target: u64,
-    pub runs: u64,
-    pub rows: u64,
-    pub largest_run_rows: u64,
-    pub run_time: Duration,
-    /// These four are summed over requests, so a run counts once for each that is in it.
-    pub queue_time: Duration,
-    pub compute_time: Duration,
-    pub success_time: Duration,
-    pub failure_time: Duration,
-    pub last_answer: Option<Instant>,
-}
-
 /// What a revision is made from.
 pub(crate) struct Blueprint {
     pub endpoint: EndpointId,
     pub name: Name,
     pub model: Name,
+    pub version_id: VersionId,
     pub version: u32,
     pub source: Source,
     pub signature: Signature,
@@ -129,6 +115,7 @@ impl Revision {
             endpoint,
             name,
             model,
+            version_id,
             version,
             source,
             signature,
@@ -141,10 +128,12 @@ impl Revision {
     ) -> Arc<Self> {
         static NEXT_SLOT: AtomicU64 = AtomicU64::new(1);
         let (slot, row_cap) = (Slot(NEXT_SLOT.fetch_add(1, Relaxed)), (options.max_batch_rows as usize).into());
-        let (admitted, request_nanos, row_nanos, unqueued_rows, status, state, sampled) = Default::default();
+        let (admitted, request_nanos, row_nanos, unqueued_rows, status, state, sampled, reported, elsewhere) =
+            Default::default();
         Arc::new(Self {
             name,
             model,
+            version_id,
             version,
             signature,
             options,
@@ -163,6 +152,8 @@ impl Revision {
             status,
             state,
             sampled,
+            reported,
+            elsewhere,
         })
     }
 
@@ -192,8 +183,10 @@ impl Revision {
         }
     }
 
+    /// Its metrics are those of all gateways.
     pub fn status(&self) -> Status {
-        self.status.lock().clone()
+        let own = self.status.lock().clone();
+        Status { metrics: own.metrics.plus(&self.elsewhere.lock()), ..own }
     }
 
     pub fn state(&self) -> State {
@@ -244,8 +237,15 @@ impl Revision {
     /// What has been counted since the last call.
     pub(crate) fn take_recent(&self) -> Counts {
         let mut sampled = self.sampled.lock();
-        let before = std::mem::replace(&mut *sampled, self.status.lock().metrics);
+        let before = std::mem::replace(&mut *sampled, self.status().metrics);
         Counts::between(&before, &sampled)
+    }
+
+    /// What this gateway has counted since the last call, if anything.
+    pub(crate) fn take_unreported(&self) -> Option<Metrics> {
+        let (mut reported, own) = (self.reported.lock(), self.status.lock().metrics);
+        let before = std::mem::replace(&mut *reported, own);
+        (own != before).then(|| own.since(&before))
     }
 
     /// Counts a request that has just ended.

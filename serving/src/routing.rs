@@ -16,6 +16,8 @@ use crate::{Revision, Serving, Traffic, history::History, pool::Route};
 pub(crate) struct Routing {
     pub stable: Arc<Route>,
     pub candidate: Option<(Arc<Route>, Traffic)>,
+    /// That of its row.
+    pub deployed_at: Time,
     pub history: Mutex<History>,
     turn: AtomicU64,
 }
@@ -27,8 +29,8 @@ pub(crate) struct Choice {
 }
 
 impl Routing {
-    pub fn new(stable: Arc<Route>, candidate: Option<(Arc<Route>, Traffic)>) -> Self {
-        Self { stable, candidate, history: Mutex::default(), turn: 0.into() }
+    pub fn new(stable: Arc<Route>, candidate: Option<(Arc<Route>, Traffic)>, deployed_at: Time) -> Self {
+        Self { stable, candidate, deployed_at, history: Mutex::default(), turn: 0.into() }
     }
 
     pub fn routes(&self) -> impl Iterator<Item = &Arc<Route>> {

@@ -87,6 +87,8 @@ async fn open(store: &Store) -> Arc<Serving> {
     let services =
         Services { database, clock, blobs, tenants, billing, driver: Arc::new(ScriptedDriver(Hardware::default())) };
     let serving = Serving::open(services, settings).await.unwrap();
+    serving.compare(None).await.unwrap();
+    serving.catch_up().await;
     serving.run_on(vec![Handle::current()]);
     serving
 }

@@ -1,6 +1,12 @@
 //! Billing workers that have resources, by the second, from when each is running until its stop is asked for.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{
+        Arc,
+        atomic::{AtomicI64, Ordering::Relaxed},
+    },
+};
 
 use anser_base::{ClaimId, Clock, Result, RunId, SourceId, TenantId};
 use anser_billing::{Billing, Holding};
@@ -11,6 +17,8 @@ use crate::link::Launcher;
 pub(crate) struct Timesheet {
     billing: Arc<Billing>,
     clock: Clock,
+    /// The last second at which this gateway was known to lead. Past it, another may be billing the same endpoints.
+    pub led_until: AtomicI64,
     /// Oldest first.
     shifts: Mutex<BTreeMap<(ClaimId, RunId), Shift>>,
 }
@@ -27,7 +35,7 @@ pub(crate) struct OnDuty(Arc<Timesheet>, (ClaimId, RunId));
 
 impl Timesheet {
     pub fn new(billing: Arc<Billing>, clock: Clock) -> Arc<Self> {
-        Arc::new(Self { billing, clock, shifts: Mutex::default() })
+        Arc::new(Self { billing, clock, led_until: i64::MAX.into(), shifts: Mutex::default() })
     }
 
     pub fn check_funds(&self, tenant: TenantId) -> Result<()> {
@@ -48,9 +56,10 @@ impl Timesheet {
         self.bill(&mut self.shifts.lock(), None);
     }
 
-    /// Returns the second up to which it has billed.
+    /// Returns the present second.
     fn bill(&self, shifts: &mut BTreeMap<(ClaimId, RunId), Shift>, only: Option<ClaimId>) -> i64 {
         let (now, mut last_claim) = (self.clock.now().timestamp(), None);
+        let until = now.min(self.led_until.load(Relaxed));
         for (&(claim, _), shift) in shifts.iter_mut().filter(|((claim, _), _)| only.is_none_or(|only| only == *claim)) {
             // Workers with one claim share a GPU, which only the oldest pays for.
             let pays_for_gpu = shift.holding.gpu_millis > 0 && last_claim.replace(claim) != Some(claim);
@@ -59,8 +68,8 @@ impl Timesheet {
                 ..shift.holding.clone()
             };
             // A failure is in the log, and those seconds go with the next.
-            if self.billing.record_time(shift.tenant, shift.source, &holding, shift.billed_until..now).is_ok() {
-                shift.billed_until = shift.billed_until.max(now);
+            if self.billing.record_time(shift.tenant, shift.source, &holding, shift.billed_until..until).is_ok() {
+                shift.billed_until = shift.billed_until.max(until);
             }
         }
         now

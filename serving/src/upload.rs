@@ -3,9 +3,9 @@
 //! They go straight to their place, `models/TENANT_ID/VERSION_ID/`. The version exists once its row
 //! is committed, and a folder without a row is removed.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{path::PathBuf, sync::Arc};
 
-use anser_base::{Blobs, Code, Error, ModelId, Name, Result, Scoped, Sha256, TenantId, Unscoped, VersionId};
+use anser_base::{Blobs, Code, Error, ModelId, Name, Result, Scoped, Sha256, TenantId, VersionId};
 use anser_tenants::{Limits, Member};
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -24,7 +24,7 @@ use crate::{
     revision::Source,
 };
 
-const ROOT: &str = "models";
+pub(crate) const ROOT: &str = "models";
 const MAX_FILES: usize = 4096;
 const MAX_PATH_BYTES: usize = 200;
 /// Even an empty file or folder takes a block. Beyond a few names, each counts for one against the quota.
@@ -37,6 +37,12 @@ const PART_BYTES: usize = 6 << 20;
 /// What each tenant's unfinished uploads hold, so that together they cannot pass its quota.
 #[derive(Default)]
 pub(crate) struct InProgress(Mutex<HashMap<TenantId, Pending>>);
+
+impl InProgress {
+    pub fn has_any(&self, tenant: TenantId) -> bool {
+        self.0.lock().get(&tenant).is_some_and(|pending| pending.uploads > 0)
+    }
+}
 
 #[derive(Default)]
 struct Pending {
@@ -106,24 +112,13 @@ impl Serving {
         }
     }
 
-    /// Removes what a killed gateway was receiving or deleting.
-    pub(crate) async fn remove_unfinished_uploads(&self) -> Result<()> {
-        let ids = version::Entity::everywhere().select_only().column(version::Column::Id);
-        let known: HashSet<VersionId> = ids.into_tuple().all(self.database.read()).await?.into_iter().collect();
-        // A tenant that this database does not know means that the database is the wrong one, and
-        // then its files are all that is left of its models.
-        let store = self.blobs.store();
-        for folder in store.list_with_delimiter(Some(&ROOT.into())).await?.common_prefixes {
-            if !folder.filename().and_then(|id| id.parse().ok()).is_some_and(|id| self.tenants.exists(id)) {
-                continue;
-            }
-            for version in store.list_with_delimiter(Some(&folder)).await?.common_prefixes {
-                if version.filename().and_then(|id| id.parse().ok()).is_some_and(|id| !known.contains(&id)) {
-                    self.blobs.remove_all(&version).await?;
-                }
-            }
+    /// Brings a version's files from the bucket to this machine, and returns their places.
+    pub(crate) async fn fetch_files(&self, version: &version::Model) -> Result<Vec<PathBuf>> {
+        let mut places = Vec::new();
+        for file in &version.files.0 {
+            places.push(self.blobs.fetch(&file_path(version.tenant_id, version.id, &file.path)?).await?);
         }
-        Ok(())
+        Ok(places)
     }
 }
 
@@ -135,8 +130,7 @@ impl Upload {
         let counted = self.names.max(FREE_NAMES);
         self.names += path.split('/').count();
         self.use_quota(self.names.saturating_sub(counted) as u64 * BLOCK_BYTES)?;
-        let location = format!("{}/{path}", version_prefix(self.by.tenant(), self.id));
-        let location = Path::parse(location).map_err(Error::internal)?;
+        let location = file_path(self.by.tenant(), self.id, path)?;
         let writer = BufWriter::with_capacity(self.serving.blobs.store(), location, PART_BYTES).with_max_concurrency(2);
         self.files.push(ModelFile { path: path.to_owned(), size_bytes: 0, sha256: String::new() });
         self.open = Some((writer, Sha256::default()));
@@ -180,7 +174,8 @@ impl Upload {
         }
         let main_file = main_file(&self.files)?;
         let (serving, tenant_id) = (Arc::clone(&self.serving), self.by.tenant());
-        let (transaction, created_at) = (serving.database.write().await?, serving.clock.now());
+        serving.blobs.publish(&version_prefix(tenant_id, self.id)).await?;
+        let (transaction, created_at) = (serving.database.write_as_leader().await?, serving.clock.now());
         let limits = serving.tenants.lock_limits(&transaction, tenant_id).await?;
         check_quotas(&transaction, tenant_id, limits, self.quota_bytes).await?;
 
@@ -245,7 +240,11 @@ fn version_prefix(tenant: TenantId, version: VersionId) -> Path {
     format!("{}/{version}", tenant_prefix(tenant)).into()
 }
 
-/// In the background. If it fails, the next start tries again.
+fn file_path(tenant: TenantId, version: VersionId, path: &str) -> Result<Path> {
+    Path::parse(format!("{}/{path}", version_prefix(tenant, version))).map_err(Error::internal)
+}
+
+/// In the background. If it fails, a later sweep tries again.
 pub(crate) fn remove_files(blobs: &Blobs, tenant: TenantId, version: VersionId) {
     let (blobs, prefix) = (blobs.clone(), version_prefix(tenant, version));
     tokio::spawn(async move {

@@ -1,9 +1,12 @@
 //! Who changed what. An event is written in the transaction of the change that it describes.
 
 use anser_base::{AuditEventId, Name, Page, PageRequest, Result, Scoped, TenantId, Time, Transaction, Unscoped};
-use sea_orm::{EntityTrait, IntoActiveModel, Order, Select};
+use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, Order, QueryFilter, QuerySelect, QueryTrait, Select};
 
 use crate::{Caller, Member, Operator, SignedIn, Tenants, entity::audit_event};
+
+/// Few enough that other changes do not wait long.
+const EVENTS_PER_DELETION: u64 = 10_000;
 
 #[derive(Debug)]
 pub struct Event {
@@ -61,7 +64,7 @@ impl Tenants {
     /// Records `action`, such as `key.revoke`, on the resource named `subject`.
     ///
     /// Every change passes here before its commit. So this is also where one fails whose key was revoked,
-    /// or whose tenant was suspended, while the call was under way.
+    /// whose tenant was suspended or whose gateway lost the lead while the call was under way.
     pub async fn audit(
         &self,
         transaction: &Transaction,
@@ -76,6 +79,10 @@ impl Tenants {
             Caller::Member(member) if actor.may_be_suspended => self.check_key(member),
             Caller::Member(member) => self.check_standing(member),
         }?;
+        // A gateway sets a new installation up before it leads.
+        if !matches!(&actor.caller, Caller::Operator(operator) if operator.is_local()) {
+            self.database.check_lead(transaction).await?;
+        }
         self.record(transaction, actor.label(), actor.tenant, action, subject, detail).await
     }
 
@@ -99,6 +106,18 @@ impl Tenants {
         };
         audit_event::Entity::insert(event.into_active_model()).exec_without_returning(transaction).await?;
         Ok(())
+    }
+
+    pub async fn forget_events_before(&self, time: Time) -> Result<()> {
+        use audit_event::{Column::Id, Entity};
+
+        loop {
+            let old = Entity::everywhere().filter(Id.lt(AuditEventId::first_at(time))).select_only().column(Id);
+            let some = Entity::delete_everywhere().filter(Id.in_subquery(old.limit(EVENTS_PER_DELETION).into_query()));
+            if some.exec(self.database.write_directly()).await?.rows_affected < EVENTS_PER_DELETION {
+                return Ok(());
+            }
+        }
     }
 
     /// One tenant's events, newest first.

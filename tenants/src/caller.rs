@@ -45,6 +45,10 @@ enum OperatorProof {
 }
 
 impl Operator {
+    pub(crate) fn is_local(&self) -> bool {
+        matches!(self.proof, OperatorProof::Local)
+    }
+
     /// For commands that read the data folder, which is as good as holding an operator key.
     pub fn local() -> Self {
         Self::within("operator:data-folder")
@@ -85,7 +89,7 @@ impl Tenants {
             };
             Member { key: Arc::clone(key), token: None, user: None }
         } else {
-            let claims = self.signer.verify(credential).ok_or_else(unknown)?;
+            let claims = self.signer.read().verify(credential, now).ok_or_else(unknown)?;
             unexpired(Some(claims.exp.saturating_mul(1_000_000)), now)?;
             // A token dies with the key or the sign-in that it was made from, and with a part of its role.
             let user = claims.sid.map(|id| self.sign_in_with(id)).transpose()?;
@@ -132,7 +136,7 @@ impl Tenants {
         unexpired(member.key.expires_at_micros, self.clock.micros())
     }
 
-    pub(crate) fn check_operator(&self, operator: &Operator) -> Result<()> {
+    pub fn check_operator(&self, operator: &Operator) -> Result<()> {
         match &operator.proof {
             OperatorProof::Local => Ok(()),
             OperatorProof::Key(hash) => {
@@ -147,7 +151,8 @@ impl Tenants {
 
     /// Counts an inference request against the tenant's rate limit.
     pub fn admit_inference(&self, member: &Member) -> Result<()> {
-        member.limits().rate.map_or(Ok(()), |limit| member.key.tenant.inference.admit(limit, self.clock.micros()))
+        let (Some(limit), tenant) = (member.limits().rate, &member.key.tenant) else { return Ok(()) };
+        tenant.inference.admit(limit, self.clock.micros()).map(|()| self.sharing.note_admitted(tenant))
     }
 
     /// Counts a refused inference request, and returns whether the tenant is getting a flood of them.

@@ -2,7 +2,7 @@
 
 use std::sync::{
     Arc,
-    atomic::{AtomicBool, Ordering},
+    atomic::{AtomicBool, AtomicU32, Ordering},
 };
 
 use anser_base::{Code, Error, KeyId, Name, Result, SignInId, TenantId, Transaction, Unscoped, UserId};
@@ -20,6 +20,7 @@ use crate::{
     entity::{api_key, membership, operator_key, revision, sign_in, tenant, user},
     limits::RateLimiter,
     secret::Hash,
+    tokens::Signer,
     users::{Email, SignInKind},
 };
 
@@ -51,6 +52,8 @@ pub(crate) struct LiveTenant {
     pub name: Name,
     pub standing: RwLock<Standing>,
     pub inference: RateLimiter,
+    /// What that has admitted, and other gateways have not been told of.
+    pub unreported: AtomicU32,
     pub refusals: RateLimiter,
     pub management: RateLimiter,
     pub readers: Arc<Semaphore>,
@@ -60,6 +63,7 @@ pub(crate) struct LiveTenant {
 pub(crate) struct Standing {
     pub suspended: bool,
     pub in_arrears: bool,
+    pub is_deleted: bool,
     pub limits: Limits,
 }
 
@@ -146,8 +150,11 @@ impl Tenants {
         let users = user::Entity::everywhere().filter(user::Column::Revision.gt(*seen)).all(database).await?;
         let operator_keys = operator_key::Entity::everywhere().filter(operator_key::Column::Revision.gt(*seen));
         let operator_keys = operator_keys.all(database).await?;
+        self.keyring.refresh(database).await?;
+        *self.signer.write() = Signer::new(&self.keyring)?;
 
         let mut entries = self.directory.entries.write();
+        self.sharing.note_changed(tenants.iter().map(|row| row.id));
         tenants.into_iter().for_each(|row| entries.put_tenant(row));
         keys.into_iter().try_for_each(|row| entries.put_key(row))?;
         users.into_iter().for_each(|row| entries.put_user(row));
@@ -162,16 +169,17 @@ impl Tenants {
 }
 
 impl Entries {
-    fn put_tenant(&mut self, tenant::Model { id, name, suspended, in_arrears, limits, .. }: tenant::Model) {
-        let standing = Standing { suspended, in_arrears, limits };
+    fn put_tenant(&mut self, tenant::Model { id, name, suspended, in_arrears, limits, deleted_at, .. }: tenant::Model) {
+        let standing = Standing { suspended, in_arrears, is_deleted: deleted_at.is_some(), limits };
         self.tenant_ids.insert(name.clone(), id);
         let new = || {
-            let (inference, refusals, management) = Default::default();
+            let (inference, unreported, refusals, management) = Default::default();
             Arc::new(LiveTenant {
                 id,
                 name,
                 standing: RwLock::new(standing),
                 inference,
+                unreported,
                 refusals,
                 management,
                 readers: Arc::new(Semaphore::new(READERS_PER_TENANT)),

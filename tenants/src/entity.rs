@@ -30,6 +30,10 @@ pub mod tenant {
         pub in_arrears: bool,
         pub limits: crate::Limits,
         pub created_at: DateTimeUtc,
+        /// The row stays, because the books refer to it.
+        pub deleted_at: Option<DateTimeUtc>,
+        /// Whether all that a deleted tenant had has been removed.
+        pub is_emptied: bool,
         pub revision: i64,
     }
 

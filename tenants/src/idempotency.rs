@@ -5,13 +5,13 @@ use std::{
     time::Duration,
 };
 
-use anser_base::{
-    Clock, Code, Database, Result, Sha256, TenantId, Unscoped,
-    secret::{MasterKey, Sealer},
-};
+use anser_base::{Clock, Code, Database, Keyring, Result, Sha256, TenantId, Unscoped, secret::Sealer};
 use chrono::NaiveDate;
 use parking_lot::Mutex;
-use sea_orm::{ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter};
+use sea_orm::{
+    ColumnTrait, EntityTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect,
+    sea_query::{Expr, ExprTrait},
+};
 
 use crate::{
     Caller,
@@ -23,6 +23,7 @@ const KEPT_FOR: Duration = Duration::from_hours(24);
 const DAILY_BYTES: usize = 256 << 20;
 const ROW_BYTES: usize = 300;
 const MAX_KEY_BYTES: usize = 255;
+const ROWS_PER_TRANSACTION: u64 = 500;
 
 pub struct Replays {
     database: Database,
@@ -54,9 +55,9 @@ pub struct Claim<'a> {
 }
 
 impl Replays {
-    pub(crate) fn new(database: Database, clock: Clock, master_key: &MasterKey) -> Result<Self> {
-        let sealer = Sealer::new(master_key, "idempotent replies")?;
-        Ok(Self { database, clock, sealer, running: Mutex::default(), kept: Mutex::default() })
+    pub(crate) fn new(database: Database, clock: Clock, keyring: &Keyring) -> Self {
+        let sealer = Sealer::new(keyring, "idempotent replies");
+        Self { database, clock, sealer, running: Mutex::default(), kept: Mutex::default() }
     }
 
     /// `request` is whatever must be equal for two calls to count as the same.
@@ -108,6 +109,24 @@ impl Replays {
         let old = Column::CreatedAt.lt(self.clock.now() - KEPT_FOR);
         replay::Entity::delete_everywhere().filter(old).exec(self.database.write_directly()).await?;
         Ok(())
+    }
+
+    pub(crate) async fn reseal(&self) -> Result<()> {
+        let mut after = String::new();
+        loop {
+            let rows = replay::Entity::everywhere().filter(Column::Id.gt(&after)).order_by_asc(Column::Id);
+            let rows = rows.limit(ROWS_PER_TRANSACTION).all(self.database.read()).await?;
+            let Some(last) = rows.last() else { return Ok(()) };
+            after = last.id.clone();
+            let transaction = self.database.write().await?;
+            for replay::Model { id, sealed_body, .. } in rows {
+                let same = Column::Id.eq(&id).and(Column::SealedBody.eq(sealed_body.clone()));
+                let resealed = Expr::val(self.sealer.reseal(sealed_body, id.as_bytes())?);
+                let update = replay::Entity::update_everywhere().filter(same);
+                update.col_expr(Column::SealedBody, resealed).exec(&transaction).await?;
+            }
+            transaction.commit().await?;
+        }
     }
 
     fn unseal(&self, row: replay::Model) -> Result<Reply> {

@@ -50,8 +50,9 @@ impl Tenants {
 
     /// For a tenant that has lost its keys.
     pub async fn create_key_for(&self, by: &Operator, tenant: &Name, key: NewKey) -> Result<(ApiKey, Secret)> {
-        let tenant = self.tenant(by, tenant).await?.id;
-        self.commit_key(tenant, by.actor(Some(tenant)), key).await
+        let tenant = self.tenant(by, tenant).await?;
+        tenant.check_not_deleted()?;
+        self.commit_key(tenant.id, by.actor(Some(tenant.id)), key).await
     }
 
     async fn commit_key(&self, tenant: TenantId, actor: Actor, key: NewKey) -> Result<(ApiKey, Secret)> {

@@ -6,6 +6,7 @@
 mod access;
 pub mod audit;
 mod caller;
+mod deletion;
 mod directory;
 mod entity;
 pub mod idempotency;
@@ -13,7 +14,9 @@ mod keys;
 mod limits;
 mod migration;
 mod operators;
+mod rotation;
 mod secret;
+mod sharing;
 mod tenant;
 #[cfg(test)]
 mod tests;
@@ -22,8 +25,7 @@ pub mod users;
 
 use std::time::Duration;
 
-use anser_base::{Clock, Database, Result, secret::MasterKey};
-use sea_orm_migration::MigratorTrait;
+use anser_base::{Clock, Database, Keyring, Result, secret::MasterKey};
 
 pub use access::{Permission, Role, Scope};
 pub use audit::Actor;
@@ -31,7 +33,9 @@ pub use caller::{Caller, Member, Operator, SignedIn};
 pub use directory::Change;
 pub use keys::{ApiKey, NewKey};
 pub use limits::{Limits, RateLimit};
+pub use migration::SCHEMA;
 pub use operators::OperatorKey;
+pub use rotation::Rotation;
 pub use secret::{SIGN_IN_PREFIX, Secret};
 pub use tenant::{Tenant, TenantUpdate};
 pub use tokens::Token;
@@ -43,19 +47,24 @@ pub struct Tenants {
     database: Database,
     clock: Clock,
     directory: directory::Directory,
-    signer: tokens::Signer,
+    sharing: sharing::Sharing,
+    signer: parking_lot::RwLock<tokens::Signer>,
+    pub keyring: Keyring,
     guards: users::Guards,
     pub replays: idempotency::Replays,
 }
 
 impl Tenants {
-    pub async fn open(database: Database, clock: Clock, master_key: &MasterKey) -> Result<Self> {
-        migration::Migrator::up(database.write_directly(), None).await?;
+    pub async fn open(database: Database, clock: Clock, master_key: MasterKey) -> Result<Self> {
+        let keyring = Keyring::open(&database, master_key, clock.now()).await?;
+        database.upgrade(&[SCHEMA]).await?;
         let tenants = Self {
-            signer: tokens::Signer::new(master_key)?,
-            replays: idempotency::Replays::new(database.clone(), clock.clone(), master_key)?,
+            signer: tokens::Signer::new(&keyring)?.into(),
+            replays: idempotency::Replays::new(database.clone(), clock.clone(), &keyring),
             directory: directory::Directory::default(),
             guards: users::Guards::default(),
+            sharing: sharing::Sharing::default(),
+            keyring,
             database,
             clock,
         };

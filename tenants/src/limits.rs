@@ -79,19 +79,42 @@ pub struct RateLimit {
 #[derive(Debug, Default)]
 pub(crate) struct RateLimiter {
     level_at_nanos: AtomicI64,
+    /// How far other gateways' requests have taken it beyond the burst. That much debt is never forgiven.
+    overdraft_nanos: AtomicI64,
+}
+
+/// Gateways hear of each other's requests late, so together they can overdraw. It is made up for afterwards.
+const MAX_OVERDRAFT_NANOS: i64 = 10_000_000_000;
+
+impl RateLimit {
+    /// What one request adds to the level, and the highest level that admits one.
+    fn step_and_ceiling(self, now: i64) -> (i64, i64) {
+        let step = 1_000_000_000 / i64::from(self.per_second.max(1));
+        (step, now.saturating_add(step * i64::from(self.burst.max(1))))
+    }
 }
 
 impl RateLimiter {
+    /// Counts requests that were admitted elsewhere.
+    pub fn add(&self, limit: RateLimit, count: u32, now_micros: i64) {
+        let now = now_micros * 1000;
+        let (step, latest) = limit.step_and_ceiling(now);
+        let most = latest.saturating_add(MAX_OVERDRAFT_NANOS);
+        let raised = |level_at: i64| level_at.max(now).saturating_add(step * i64::from(count)).min(most);
+        let before = self.level_at_nanos.update(Ordering::Relaxed, Ordering::Relaxed, raised);
+        self.overdraft_nanos.store((raised(before) - latest).max(0), Ordering::Relaxed);
+    }
+
     pub fn admit(&self, limit: RateLimit, now_micros: i64) -> Result<()> {
         let now = now_micros * 1000;
-        let step = 1_000_000_000 / i64::from(limit.per_second.max(1));
-        let latest = now.saturating_add(step * i64::from(limit.burst.max(1)));
+        let (step, latest) = limit.step_and_ceiling(now);
         let admitted = self.level_at_nanos.try_update(Ordering::Relaxed, Ordering::Relaxed, |level_at| {
             Some(level_at.max(now) + step).filter(|&next| next <= latest)
         });
         admitted.map(drop).map_err(|level_at| {
             // After the limit is raised or the clock is set back, old debt must not lock the tenant out.
-            let level_at = level_at.min(self.level_at_nanos.fetch_min(latest, Ordering::Relaxed)).min(latest);
+            let most = latest.saturating_add(self.overdraft_nanos.load(Ordering::Relaxed));
+            let level_at = level_at.min(self.level_at_nanos.fetch_min(most, Ordering::Relaxed)).min(most);
             let wait = Duration::from_nanos((level_at + step - latest).max(0).cast_unsigned());
             let message = format!("over the limit of {} requests per second", limit.per_second);
             Code::RateLimited.because(message).retry_after(wait)
@@ -114,5 +137,25 @@ mod tests {
         // The clock is set back.
         assert_eq!(admitted(2_000_000), 0);
         assert_eq!(admitted(2_200_000), 2);
+    }
+
+    #[test]
+    fn gateways_that_report_to_each_other_keep_to_the_limit_together() {
+        for (gateways, per_second, burst) in [(2, 10, 1), (2, 1000, 1000), (3, 1000, 10), (5, 100, 200)] {
+            let (limit, limiters) = (RateLimit { per_second, burst }, [(); 5].map(|()| RateLimiter::default()));
+            let (mut unreported, mut total) = (vec![0; gateways], 0);
+            for now in (0..30_000).map(|millis| millis * 1000) {
+                for (own, count) in unreported.iter_mut().enumerate() {
+                    *count += (0..2).filter(|_| limiters[own].admit(limit, now).is_ok()).count() as u32;
+                    if (now + own as i64 * 7000) % 100_000 == 0 {
+                        let others = limiters[..gateways].iter().enumerate().filter(|&(other, _)| other != own);
+                        others.for_each(|(_, limiter)| limiter.add(limit, *count, now));
+                        total += std::mem::take(count);
+                    }
+                }
+            }
+            let allowed = f64::from(30 * per_second + burst);
+            assert!((0.9..1.05).contains(&(f64::from(total) / allowed)), "{limit:?} on {gateways}: {total}");
+        }
     }
 }

@@ -1,8 +1,8 @@
 use anser_base::schema::*;
 use sea_orm::{ConnectionTrait, DbErr};
-use sea_orm_migration::SchemaManager;
+use sea_orm_migration::{SchemaManager, prelude::Table};
 
-anser_base::migrator!("tenants_migrations": m001_create_tables, m002_create_users);
+anser_base::migrator!("tenants_migrations": m001_create_tables, m002_create_users, m003_delete_tenants);
 
 async fn m001_create_tables(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
     table("access_revision", &["id"], [integer("id"), big_integer("revision")]).create(manager).await?;
@@ -112,4 +112,12 @@ async fn m002_create_users(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
         time("expires_at"),
     ];
     table("invitations", &["id"], columns).unique(&["hash"]).index(&["tenant_id", "email"]).create(manager).await
+}
+
+async fn m003_delete_tenants(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
+    // SQLite adds one column at a time.
+    for column in [time_null("deleted_at"), boolean("is_emptied").default(false).take()] {
+        manager.alter_table(Table::alter().table("tenants").add_column(column).take()).await?;
+    }
+    Ok(())
 }

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use anser_base::{Error, Name, Page, PageRequest, Result, Scoped, TenantId, Time, Transaction, Unscoped};
+use anser_base::{Code, Error, Name, Page, PageRequest, Result, Scoped, TenantId, Time, Transaction, Unscoped};
 use sea_orm::{ActiveModelTrait, ColumnTrait, ConnectionTrait, IntoActiveModel, Order, QueryFilter, QuerySelect};
 
 use crate::{Actor, Change, Limits, NewKey, Operator, Role, Secret, Tenants, directory::LiveTenant, entity::tenant};
@@ -12,6 +12,7 @@ pub struct Tenant {
     pub suspended: bool,
     pub limits: Limits,
     pub created_at: Time,
+    pub deleted_at: Option<Time>,
 }
 
 /// What the operator can change about a tenant.
@@ -22,8 +23,15 @@ pub struct TenantUpdate<F> {
 }
 
 impl From<tenant::Model> for Tenant {
-    fn from(tenant::Model { id, name, suspended, limits, created_at, .. }: tenant::Model) -> Self {
-        Self { id, name, suspended, limits, created_at }
+    fn from(tenant::Model { id, name, suspended, limits, created_at, deleted_at, .. }: tenant::Model) -> Self {
+        Self { id, name, suspended, limits, created_at, deleted_at }
+    }
+}
+
+impl Tenant {
+    pub fn check_not_deleted(&self) -> Result<()> {
+        let deleted = |_| Err(Code::InvalidRequest.because(format!("the tenant '{}' has been deleted", self.name)));
+        self.deleted_at.map_or(Ok(()), deleted)
     }
 }
 
@@ -53,6 +61,8 @@ impl Change<'_> {
             in_arrears: false,
             limits,
             created_at,
+            deleted_at: None,
+            is_emptied: false,
             revision: self.revision,
         };
         let row = row.into_active_model().insert(&self.transaction).await?;
@@ -67,6 +77,7 @@ impl Change<'_> {
         update: TenantUpdate<impl FnOnce(Limits) -> Result<Limits>>,
     ) -> Result<Tenant> {
         let old = find(&self.transaction, name).await?.ok_or_else(|| Error::not_found("tenant", name))?;
+        Tenant::from(old.clone()).check_not_deleted()?;
         let (suspended, limits) = (update.suspended.unwrap_or(old.suspended), (update.limits)(old.limits)?);
         let audit = |action, detail| {
             self.tenants.audit(&self.transaction, by.actor(Some(old.id)), action, name.as_str(), detail)
@@ -86,7 +97,7 @@ impl Change<'_> {
         self.rewrite(id, |old| tenant::Model { limits: change(old.limits), ..old }).await.map(drop)
     }
 
-    async fn rewrite(
+    pub(crate) async fn rewrite(
         &self,
         id: TenantId,
         change: impl FnOnce(tenant::Model) -> tenant::Model,
@@ -123,7 +134,7 @@ impl Tenants {
         change.commit().await
     }
 
-    fn live(&self, id: TenantId) -> Result<Arc<LiveTenant>> {
+    pub(crate) fn live(&self, id: TenantId) -> Result<Arc<LiveTenant>> {
         self.directory.entries.read().tenants.get(&id).cloned().ok_or_else(|| Error::not_found("tenant", id))
     }
 

@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use anser_base::{Code, Name, PageRequest, Unscoped, secret::MasterKey, testing::Store};
+use anser_base::{Code, Name, PageRequest, Unscoped, testing::Store};
 
 use crate::{
     idempotency::{Attempt, Reply},
@@ -18,8 +18,7 @@ anser_base::store_tests!(
 );
 
 async fn open(store: &Store) -> Tenants {
-    let master_key = MasterKey::open(&store.folder().join("master.key")).unwrap();
-    Tenants::open(store.database.clone(), store.clock.clone(), &master_key).await.unwrap()
+    Tenants::open(store.database.clone(), store.clock.clone(), store.master_key.clone()).await.unwrap()
 }
 
 fn sign_in(tenants: &Tenants, credential: &str) -> Result<Member, Code> {
@@ -91,8 +90,8 @@ async fn a_token_is_narrow_short_and_dies_with_its_key(store: Store) {
     let bearer = sign_in(&tenants, &short).unwrap();
     assert!(bearer.require(Permission::Read, None).is_ok() && bearer.require(Permission::Deploy, None).is_err());
     assert!(tenants.issue_token(&bearer, None, None).is_err());
-    let elsewhere = Tenants::open(store.database.clone(), store.clock.clone(), &MasterKey::generate()).await.unwrap();
-    assert!(sign_in(&elsewhere, &short).is_err());
+    let elsewhere = open(&Store::sqlite().await).await;
+    assert!(elsewhere.signer.read().verify(&short, 0).is_none());
 
     store.clock.advance(Duration::from_secs(10));
     assert!(sign_in(&tenants, &short).is_err() && sign_in(&tenants, &long).is_ok());

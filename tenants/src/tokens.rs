@@ -2,15 +2,16 @@
 
 use std::time::Duration;
 
-use anser_base::{Code, Error, KeyId, Result, SignInId, Time, secret::MasterKey};
+use anser_base::{Code, Error, KeyId, Keyring, Result, SignInId, Time};
 use jsonwebtoken::{Algorithm, DecodingKey, EncodingKey, Header, Validation};
 use serde::{Deserialize, Serialize};
 
 use crate::{Member, Scope, SignedIn, Tenants, access::Grant};
 
 const DEFAULT_LIFETIME: Duration = Duration::from_mins(15);
-const MAX_LIFETIME: Duration = Duration::from_hours(1);
+pub(crate) const MAX_LIFETIME: Duration = Duration::from_hours(1);
 const AUDIENCE: &str = "anser-api";
+const PURPOSE: &str = "token signing";
 
 pub struct Token {
     pub jwt: String,
@@ -30,26 +31,32 @@ pub(crate) struct Claims {
 
 pub(crate) struct Signer {
     encoding: EncodingKey,
-    decoding: DecodingKey,
+    /// Newest first, each with the microsecond at which it retires.
+    decoding: Vec<(DecodingKey, i64)>,
     validation: Validation,
 }
 
 impl Signer {
-    pub fn new(master_key: &MasterKey) -> Result<Self> {
-        let secret = master_key.derive("token signing");
+    pub fn new(keyring: &Keyring) -> Result<Self> {
+        let generations = keyring.generations();
+        let decoding = generations.iter().map(|it| {
+            let key = DecodingKey::from_secret(&it.derive(PURPOSE)).map_err(Error::internal)?;
+            Ok((key, it.retires_at.map_or(i64::MAX, |time| time.timestamp_micros())))
+        });
         let mut validation = Validation::new(Algorithm::HS256);
         validation.set_audience(&[AUDIENCE]);
         // The caller checks expiry, against our clock and with no leeway.
         validation.validate_exp = false;
         Ok(Self {
-            encoding: EncodingKey::from_secret(&secret).map_err(Error::internal)?,
-            decoding: DecodingKey::from_secret(&secret).map_err(Error::internal)?,
+            encoding: EncodingKey::from_secret(&generations[0].derive(PURPOSE)).map_err(Error::internal)?,
+            decoding: decoding.collect::<Result<_>>()?,
             validation,
         })
     }
 
-    pub fn verify(&self, jwt: &str) -> Option<Claims> {
-        jsonwebtoken::decode(jwt, &self.decoding, &self.validation).ok().map(|token| token.claims)
+    pub fn verify(&self, jwt: &str, now_micros: i64) -> Option<Claims> {
+        let mut keys = self.decoding.iter().take_while(|&&(_, retires_at)| now_micros < retires_at);
+        keys.find_map(|(key, _)| jsonwebtoken::decode(jwt, key, &self.validation).ok()).map(|token| token.claims)
     }
 }
 
@@ -74,7 +81,8 @@ impl Tenants {
         let exp = (now + lifetime).timestamp().min(key_expiry);
         let sid = member.user.as_ref().map(SignedIn::id);
         let claims = Claims { sub: member.key(), sid, aud: AUDIENCE.into(), iat: now.timestamp(), exp, scopes };
-        let jwt = jsonwebtoken::encode(&Header::default(), &claims, &self.signer.encoding).map_err(Error::internal)?;
+        let jwt =
+            jsonwebtoken::encode(&Header::default(), &claims, &self.signer.read().encoding).map_err(Error::internal)?;
         Ok(Token { jwt, expires_at: Time::from_timestamp(exp, 0).unwrap_or(now) })
     }
 }

@@ -30,6 +30,7 @@ pub(crate) struct Budget {
     pub limit: Limit,
     /// Less what other gateways hold.
     pub left: Money,
+    pub held_elsewhere: Money,
     /// Until then even what costs nothing at once is refused, as it may cost something later.
     pub exhausted_until: i64,
 }
@@ -51,6 +52,8 @@ pub(crate) struct Lease {
     renewing: bool,
     dry_until: i64,
     unreachable_until: i64,
+    /// Whether the last renewal ended in asking other gateways for what they hold.
+    has_asked: bool,
 }
 
 #[derive(Debug, PartialEq)]
@@ -60,11 +63,20 @@ pub(crate) enum Obstacle {
     Unreachable,
 }
 
+/// What a request needs, and what the gateway holds.
+#[derive(Clone, Copy)]
+pub(crate) struct Want {
+    pub needed: Money,
+    pub available: Money,
+    pub committed: Money,
+}
+
 /// The result of asking the database for more.
 pub(crate) struct Grant {
     pub amount: Money,
     /// Whether the budget has anything left that nobody holds.
     pub more_left: bool,
+    pub others_hold_some: bool,
     pub usable_until: i64,
 }
 
@@ -115,27 +127,44 @@ impl Lease {
             && now >= self.dry_until.max(self.unreachable_until)
     }
 
-    /// Returns what a request needs and all that the gateway holds, unless there is no need any more.
-    pub fn begin_renewal(&mut self, now: i64) -> Option<(Money, Money)> {
+    /// Absent if there is no need any more.
+    pub fn begin_renewal(&mut self, now: i64) -> Option<Want> {
         self.renewing = self.wants_more(now);
         if now >= self.usable_until {
             self.available = Money::ZERO;
         }
-        self.renewing.then(|| (std::mem::take(&mut self.needed), self.available + self.committed))
+        let Self { available, committed, .. } = *self;
+        self.renewing.then(|| Want { needed: std::mem::take(&mut self.needed), available, committed })
     }
 
-    pub fn end_renewal(&mut self, grant: Option<Grant>, now: i64) {
+    /// Returns whether to ask other gateways for what they hold. Requests then wait until [`Self::end_asking`].
+    pub fn end_renewal(&mut self, grant: Option<Grant>, needed: Money, now: i64) -> bool {
         self.renewing = false;
         let Some(grant) = grant else {
             self.unreachable_until = now + ASK_AGAIN_MICROS;
-            return;
+            return false;
         };
         self.available += grant.amount;
-        self.low_water = grant.amount.divided_by(2);
+        self.low_water = if grant.more_left { self.available } else { grant.amount }.divided_by(2);
         (self.usable_until, self.renew_at) = (grant.usable_until, now.midpoint(grant.usable_until));
-        if !grant.more_left {
+        let is_short = self.available < needed;
+        self.has_asked = !self.has_asked && grant.others_hold_some && is_short;
+        self.renewing = self.has_asked;
+        // While others hold some, it is not dry until it has run short and asked for that.
+        if !grant.more_left && !self.has_asked && (is_short || !grant.others_hold_some) {
             self.dry_until = grant.usable_until.min(now + ASK_AGAIN_MICROS);
         }
+        self.has_asked
+    }
+
+    pub fn end_asking(&mut self) {
+        self.renewing = false;
+    }
+
+    /// Lets go of what is not spent. If there was any, it returns what the gateway still holds.
+    pub fn hand_back(&mut self) -> Option<Money> {
+        self.needed = Money::ZERO;
+        (std::mem::take(&mut self.available) > Money::ZERO).then_some(self.committed)
     }
 
     pub fn release(&mut self) {

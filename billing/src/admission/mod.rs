@@ -2,21 +2,23 @@
 //! that they hold under any concurrency without a database call for each request.
 
 mod charge;
+mod handback;
 mod lease;
 mod purse;
 
 use std::{sync::Arc, time::Duration};
 
-use anser_base::{Code, Error, KeyId, Money, Result, SourceId, TenantId, Unscoped};
+use anser_base::{Code, Database, Error, KeyId, Money, Result, SourceId, TenantId, Unscoped};
 use anser_tenants::Member;
 pub use charge::Charge;
+pub(crate) use handback::MAX_SHORTAGES;
 pub(crate) use lease::{Budget, Limit};
 use parking_lot::Mutex;
 use sea_orm::{ColumnTrait, QueryFilter};
 use tokio::sync::Notify;
 
 use self::{
-    lease::{Grant, Obstacle},
+    lease::{Grant, Obstacle, Want},
     purse::{Hold, Holder, METERS, Purse, Steps},
 };
 use crate::{
@@ -48,8 +50,9 @@ fn slice(free: Money, needed: Money) -> Money {
     free.divided_by(4).max(needed).min(free).max(Money::ZERO)
 }
 
+/// A lease is only a hold, so another gateway's stops no workload.
 pub(crate) fn check_time(terms: &crate::pricing::Terms, budget: Option<Budget>) -> Result<()> {
-    let spent = budget.filter(|budget| budget.left <= Money::ZERO && terms.current().tariff.prices_time());
+    let spent = budget.filter(|it| it.left + it.held_elsewhere <= Money::ZERO && terms.current().tariff.prices_time());
     spent.map_or(Ok(()), |budget| Err(budget.limit.refusal()))
 }
 
@@ -104,6 +107,10 @@ impl Billing {
         self.tenants.check_not_suspended(tenant)?;
         let wallet = self.wallet(tenant)?;
         let purse = wallet.purse.lock();
+        if purse.lease.budget.is_some_and(|it| it.left <= Money::ZERO && it.held_elsewhere > Money::ZERO) {
+            // Or the others would spend what the workload is about to.
+            let _ = self.shortages.send(tenant);
+        }
         check_time(&purse.terms, purse.lease.budget)
     }
 
@@ -144,6 +151,7 @@ impl Billing {
         let credit = (book.terms.current().tariff.payment == Payment::Prepaid).then(|| Budget {
             limit: Limit::Credit,
             left: book.balance() - self.held_elsewhere(book, None),
+            held_elsewhere: self.held_elsewhere(book, None),
             exhausted_until: if book.balance() < Money::ZERO { i64::MAX } else { 0 },
         });
         let cap = book.caps.effective().map(|cap| self.budget_under_cap(book, None, cap, book.spent()));
@@ -154,6 +162,7 @@ impl Billing {
         Budget {
             limit: if holder.is_some() { Limit::KeyCap } else { Limit::Cap },
             left: cap - spent - self.held_elsewhere(book, holder),
+            held_elsewhere: self.held_elsewhere(book, holder),
             exhausted_until: if spent >= cap && spent > Money::ZERO {
                 book.month().end().timestamp_micros()
             } else {
@@ -176,17 +185,23 @@ impl Billing {
     }
 
     async fn renew(self: Arc<Self>, wallet: Arc<Wallet>, holder: Holder) {
-        let _in_step = self.unsettled.lock().await;
+        let in_step = self.unsettled.lock().await;
         let wanted = wallet.purse.lock().lease_of(holder).begin_renewal(self.clock.micros());
-        if let Some((needed, held)) = wanted {
-            let grant = self.lease(&wallet, holder, needed, held).await.ok();
-            wallet.purse.lock().lease_of(holder).end_renewal(grant, self.clock.micros());
+        if let Some(want @ Want { needed, .. }) = wanted {
+            let grant = self.lease(&wallet, holder, want).await.ok();
+            let must_ask = wallet.purse.lock().lease_of(holder).end_renewal(grant, needed, self.clock.micros());
+            drop(in_step);
+            if must_ask {
+                self.ask_for_handback(wallet.tenant).await;
+                wallet.purse.lock().lease_of(holder).end_asking();
+            }
         }
         wallet.renewed.notify_waiters();
     }
 
     /// The row is set from what is `held` in memory, so a lost reply to an earlier attempt leaks nothing.
-    async fn lease(&self, wallet: &Wallet, holder: Holder, needed: Money, held: Money) -> Result<Grant> {
+    async fn lease(&self, wallet: &Wallet, holder: Holder, want: Want) -> Result<Grant> {
+        let (Want { needed, available, .. }, held) = (want, want.available + want.committed);
         let transaction = self.database.write().await?;
         let mut book = self.load_book(&transaction, wallet.tenant, Access::Change).await?;
         let (budget, cap) = match holder {
@@ -203,7 +218,9 @@ impl Billing {
             book.notify_of_cap(cap, holder.and_then(|key| self.tenants.live_key_name(key)));
         }
         let free = budget.map_or(Money::ZERO, |budget| budget.left - held);
-        let (amount, key_id, gateway_id) = (slice(free, needed), column(holder), self.gateway);
+        // Topped up, and not added to: a gateway with little traffic would come to hold nearly all.
+        let amount = (slice(free + available, needed) - available).max(Money::ZERO);
+        let (key_id, gateway_id) = (column(holder), self.gateway);
         let expires_at = book.now + EXPIRES_AFTER;
         book.rows.leases.retain(|row| (row.key_id, row.gateway_id) != (key_id, gateway_id));
         book.rows.leases.push(entity::lease::Model {
@@ -222,7 +239,15 @@ impl Billing {
         }
         // A cap starts anew with the month.
         let usable_until = book.month().end().min(book.now + USABLE_FOR).timestamp_micros();
-        Ok(Grant { amount, more_left: amount < free, usable_until })
+        let others_hold_some = self.held_elsewhere(&book, holder) > Money::ZERO;
+        Ok(Grant { amount, more_left: amount < free, others_hold_some, usable_until })
+    }
+
+    /// Those of gateways that never came back.
+    pub async fn forget_expired_leases(&self) -> Result<()> {
+        let expired = entity::lease::Column::ExpiresAt.lt(self.clock.now());
+        entity::lease::Entity::delete_everywhere().filter(expired).exec(self.database.write_directly()).await?;
+        Ok(())
     }
 
     pub(crate) async fn release_leases(&self) -> Result<()> {
@@ -239,4 +264,9 @@ impl Billing {
 
 fn column(holder: Holder) -> KeyId {
     holder.unwrap_or(KeyId(uuid::Uuid::nil()))
+}
+
+/// For a restored database, whose leases belong to gateways that will never use it.
+pub async fn release_all_leases(database: &Database) -> Result<()> {
+    Ok(entity::lease::Entity::delete_everywhere().exec(database.write_directly()).await.map(drop)?)
 }

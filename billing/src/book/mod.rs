@@ -115,8 +115,13 @@ impl Billing {
         Ok(result)
     }
 
-    /// Makes admission follow books that have just been committed.
+    /// Makes admission follow books that have just been committed, on every gateway.
     pub(crate) async fn follow(&self, books: &[Book]) {
+        books.iter().for_each(|book| self.tenants.mark_changed(book.tenant_id));
+        self.follow_here(books).await;
+    }
+
+    pub(crate) async fn follow_here(&self, books: &[Book]) {
         books.iter().for_each(|book| self.update_wallet(book, &[]));
         for book in books {
             // A failure is in the log, and the next review tries again.

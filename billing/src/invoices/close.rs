@@ -15,7 +15,7 @@ use crate::{
 };
 
 impl Billing {
-    /// Issues the invoices that are due, and returns how many. Any number of gateways may call it at any time.
+    /// Issues the invoices that are due, and returns how many. Calls may overlap.
     pub async fn close_months(&self) -> Result<u64> {
         let (still_open, mut issued) = (Month::of(self.clock.now() - self.rules.settings.close_after), 0);
         loop {
@@ -31,6 +31,7 @@ impl Billing {
             let mut outcome = Ok(());
             for (tenant, month) in due {
                 let closed = self.with_book(tenant, async |transaction, book| {
+                    self.database.check_lead(transaction).await?;
                     Ok(book.open_month == month && self.close_month(transaction, book).await?)
                 });
                 outcome = closed.await.map(|has_invoice| issued += u64::from(has_invoice)).and(outcome);

@@ -71,6 +71,7 @@ pub struct Writer {
     pub id: JournalId,
     pub records: u64,
     pub folder: PathBuf,
+    pub has_failed: bool,
     file: File,
     buffer: Vec<u8>,
 }
@@ -80,7 +81,9 @@ impl Writer {
     pub fn append(&mut self, records: &[Record]) -> io::Result<()> {
         self.buffer.clear();
         records.iter().for_each(|record| record.encode(&mut self.buffer));
-        if let Err(error) = self.file.write_all_at(&self.buffer, offset(self.records)) {
+        let written = self.file.write_all_at(&self.buffer, offset(self.records));
+        self.has_failed = written.is_err();
+        if let Err(error) = written {
             // These requests will be refused, so a part that did reach the disk must not be billed.
             let _ = self.file.set_len(offset(self.records));
             return Err(error);
@@ -125,16 +128,22 @@ pub fn create(folder: &Path) -> io::Result<(Writer, Reader)> {
     secret::write_private(&path, HEADER)?;
     let file = File::options().read(true).write(true).open(&path)?;
     let reader = Reader { id, path, ours: true, position: 0, file: file.try_clone()? };
-    Ok((Writer { id, records: 0, folder: folder.to_owned(), file, buffer: Vec::new() }, reader))
+    Ok((Writer { id, records: 0, folder: folder.to_owned(), has_failed: false, file, buffer: Vec::new() }, reader))
+}
+
+pub fn journals_in(folder: &Path) -> io::Result<Vec<PathBuf>> {
+    let paths = fs::read_dir(folder)?.map(|entry| entry.map(|it| it.path()));
+    paths.filter(|path| path.as_deref().map_or(true, |path| id_of(path).is_some())).collect()
+}
+
+fn id_of(path: &Path) -> Option<JournalId> {
+    path.file_name()?.to_str()?.strip_suffix(EXTENSION)?.strip_suffix('.')?.parse().ok()
 }
 
 /// The files of earlier runs.
 pub fn left_over(folder: &Path) -> io::Result<Vec<Reader>> {
     let mut readers = Vec::new();
-    for entry in fs::read_dir(folder)? {
-        let path = entry?.path();
-        let name = path.file_name().and_then(|name| name.to_str()?.strip_suffix(EXTENSION)?.strip_suffix('.'));
-        let Some(id) = name.and_then(|id| id.parse().ok()) else { continue };
+    for (id, path) in journals_in(folder)?.into_iter().filter_map(|path| Some((id_of(&path)?, path))) {
         let (file, mut header) = (File::open(&path)?, [0; HEADER.len()]);
         if file.read_exact_at(&mut header, 0).is_err() || header != HEADER {
             return Err(io::Error::other(format!("{} is not a usage journal of a known version", path.display())));

@@ -1,10 +1,11 @@
 //! Recording what was used.
 
 pub(crate) mod journal;
+mod retention;
 mod settle;
 mod time;
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::atomic::Ordering::Relaxed};
 
 use anser_base::{Code, Error, KeyId, Name, Result, SourceId, TenantId, Transaction};
 use sea_orm::FromJsonQueryResult;
@@ -74,7 +75,20 @@ impl Billing {
         if records.is_empty() {
             return Ok(());
         }
-        self.journal.lock().append(records).map_err(|error| Error::unavailable("the usage journal", error))
+        let mut journal = self.journal.lock();
+        journal.append(records).map_err(|error| Error::unavailable("the usage journal", error))?;
+        self.unsettled_records.fetch_add(records.len() as u64, Relaxed);
+        Ok(())
+    }
+
+    /// Those that are in the journal and not yet in the database.
+    pub fn unsettled_records(&self) -> u64 {
+        self.unsettled_records.load(Relaxed)
+    }
+
+    /// Whether the last write to the journal worked.
+    pub fn can_record(&self) -> bool {
+        !self.journal.lock().has_failed
     }
 
     /// Says what a tenant stores from now on. `bytes` is asked with the account locked, so the last call wins.

@@ -2,6 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
+    sync::atomic::Ordering::Relaxed,
     time::Duration,
 };
 
@@ -67,6 +68,9 @@ impl Billing {
         self.save_books(&transaction, &mut books).await?;
         transaction.commit().await?;
 
+        if reader.ours {
+            self.unsettled_records.fetch_sub(end - reader.position, Relaxed);
+        }
         reader.position = end;
         let mut ours = BTreeMap::<TenantId, Vec<Record>>::new();
         for record in records.into_iter().flatten().filter(|_| reader.ours) {

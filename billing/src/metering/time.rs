@@ -74,7 +74,7 @@ impl Billing {
         stints: &[Stint],
         mark: impl AsyncFnOnce(&Transaction) -> Result<()>,
     ) -> Result<()> {
-        let (_in_step, transaction) = (self.unsettled.lock().await, self.database.write().await?);
+        let (_in_step, transaction) = (self.unsettled.lock().await, self.database.write_as_leader().await?);
         let mut books = Vec::new();
         if let Some(oldest) = stints.iter().map(|stint| stint.seconds.start).min() {
             let tenants: Vec<_> = stints

@@ -93,7 +93,7 @@ impl Book {
         self.added.payments.push(payment::Model { state: PaymentState::Failed, note, ..payment });
     }
 
-    pub(super) fn set_card(&mut self, card: Option<Card>) {
+    pub(crate) fn set_card(&mut self, card: Option<Card>) {
         let old = std::mem::replace(&mut self.payer.card, card);
         if let Some(old) = old.filter(|old| self.payer.card.as_ref().is_none_or(|new| new.id != old.id)) {
             self.enqueue(Job::ForgetCard { card: old.id });

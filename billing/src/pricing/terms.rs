@@ -42,6 +42,10 @@ impl Terms {
         &self.0[self.0.len() - 1]
     }
 
+    pub fn all(&self) -> &[Term] {
+        &self.0
+    }
+
     pub fn get(&self, number: i32) -> Option<&Term> {
         self.0.get(usize::try_from(number).ok()?)
     }

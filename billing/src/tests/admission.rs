@@ -12,6 +12,7 @@ anser_base::store_tests!(
     a_price_that_is_known_only_later_counts_against_the_cap,
     an_allowance_and_reserved_qps_need_no_credit_of_their_own,
     a_volume_price_gives_promotional_credit_back_as_such,
+    a_trickle_of_requests_holds_only_a_part_of_the_credit_and_stops_no_workload,
     time_eats_into_a_lease_and_promotional_credit_goes_first,
 );
 
@@ -147,6 +148,30 @@ async fn an_allowance_and_reserved_qps_need_no_credit_of_their_own(store: Store)
     store.clock.advance(Duration::from_mins(1));
     billing.test_upkeep().await;
     assert_eq!(billing.test_calls(&busy, 1).await, 0, "the reservation itself is unpaid");
+}
+
+async fn a_trickle_of_requests_holds_only_a_part_of_the_credit_and_stops_no_workload(store: Store) {
+    let books = Books::new(&store).await;
+    let leader = books.gateway("a").await;
+    let mut tariff = per_request(Payment::Prepaid, "0.01");
+    tariff.prices.push(Price::flat(Meter::CpuHours, money("36")));
+    let acme = leader.test_tenant("acme", tariff).await;
+    leader.test_credit(&acme, "100").await;
+    let follower = books.gateway("b").await;
+    for _ in 0..20 {
+        assert_eq!(follower.test_calls(&acme, 1).await, 1);
+        store.clock.advance(Duration::from_mins(3));
+    }
+    let budget = leader.budget(&leader.view_book(acme.tenant()).await.unwrap()).unwrap();
+    assert!(budget.held_elsewhere > money("20") && budget.held_elsewhere <= money("25"), "{budget:?}");
+
+    // A workload uses up all that is not held.
+    let (mut shortages, now) = (leader.shortages(), store.clock.now().timestamp());
+    let holding = crate::Holding { cpu_millis: 10_000, ..Default::default() };
+    leader.record_time(acme.tenant(), anser_base::SourceId::generate(), &holding, now - 900..now).unwrap();
+    leader.settle().await.unwrap();
+    assert!(leader.check_funds(acme.tenant()).is_ok());
+    assert_eq!(shortages.try_recv().ok(), Some(acme.tenant()));
 }
 
 async fn time_eats_into_a_lease_and_promotional_credit_goes_first(store: Store) {

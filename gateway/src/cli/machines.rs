@@ -1,4 +1,4 @@
-//! Who holds what on each machine.
+//! The gateways, and who holds what on each machine.
 
 use anser_client::{
     Client,
@@ -7,6 +7,21 @@ use anser_client::{
 use anyhow::Result;
 
 use super::output::{self, Output};
+
+pub async fn gateways(client: &Client, out: Output) -> Result<()> {
+    out.list(client.gateways().await?, ["NAME", "ADDRESS", "VERSION", "ROLE", "STARTED", "SEEN"], |it| {
+        let (address, role) =
+            (it.address.clone().unwrap_or_default(), if it.is_leader { "leader" } else { "follower" });
+        [
+            it.name.clone(),
+            address,
+            it.version.clone(),
+            role.into(),
+            output::time(&it.started_at),
+            output::time(&it.seen_at),
+        ]
+    })
+}
 
 pub async fn list(client: &Client, out: Output) -> Result<()> {
     out.list(client.machines().await?, ["NAME", "ISOLATION", "OPEN", "CPU", "MEMORY", "GPUS"], |it| {

@@ -4,8 +4,11 @@ mod access;
 mod billing;
 mod deploy;
 mod endpoints;
+mod export;
 mod hub;
 mod infer;
+mod installation;
+mod keyring;
 mod login;
 mod machines;
 mod model_files;
@@ -22,7 +25,9 @@ mod workloads;
 use std::{
     fs::File,
     io::Read,
+    net::{IpAddr, TcpStream},
     path::{Path, PathBuf},
+    time::Duration,
 };
 
 use anser_client::Client;
@@ -56,6 +61,8 @@ enum Command {
     Demo(demo::Args),
     /// Run the server
     Serve(Settings),
+    #[command(flatten)]
+    Installation(installation::Command),
     /// Fetch ONNX Runtime if it is missing, and print its path
     Runtime {
         /// Fetch XGBoost instead, and print its folder
@@ -79,6 +86,11 @@ enum Command {
     /// List, rotate or recover operator keys
     #[command(subcommand)]
     OperatorKey(operator::KeyCommand),
+    /// Rotate the keys that sign tokens and encrypt secrets
+    #[command(subcommand)]
+    Keyring(keyring::Command),
+    /// Print a shell's completions for this program
+    Completions { shell: clap_complete::Shell },
     /// Print the OpenAPI document
     Openapi,
     /// The server starts its workers with this
@@ -95,6 +107,7 @@ enum Keep {
     Pod,
     Runner { charter: PathBuf },
     Wait,
+    Reach { address: IpAddr, port: u16 },
 }
 
 #[derive(Subcommand)]
@@ -146,6 +159,10 @@ enum ClientCommand {
     },
     /// Show each machine and who holds its GPUs, as the operator
     Machines,
+    /// List the gateways, as the operator
+    Gateways,
+    /// Save all that the tenant has
+    Export(export::Args),
     /// Exchange the key for a short-lived token
     Token(access::TokenArgs),
     /// Show what was used, and its cost
@@ -202,6 +219,9 @@ pub fn run() -> Result<()> {
         Command::Keep(Keep::Pod) => Ok(anser_keeper::pod::keep()?),
         Command::Keep(Keep::Runner { charter }) => Ok(anser_sandbox::runner::keep(&charter)?),
         Command::Keep(Keep::Wait) => Ok(anser_keeper::pod::wait()?),
+        Command::Keep(Keep::Reach { address, port }) => {
+            Ok(TcpStream::connect_timeout(&(address, port).into(), Duration::from_secs(3)).map(drop)?)
+        }
         command => {
             let system = actix_web::rt::System::new();
             let runtime = system.runtime().tokio_runtime().handle().clone();
@@ -238,7 +258,9 @@ impl Command {
             Self::Demo(demo::Args { settings, .. }) | Self::Serve(settings) | Self::Runtime { settings, .. } => {
                 Some(settings)
             }
-            Self::OperatorKey(operator::KeyCommand::Issue(settings)) => Some(settings),
+            Self::Installation(command) => Some(command.settings()),
+            Self::OperatorKey(operator::KeyCommand::Issue(settings))
+            | Self::Keyring(keyring::Command::ReplaceMasterKey { settings, .. }) => Some(settings),
             _ => None,
         }
     }
@@ -260,6 +282,13 @@ impl Command {
             Self::Logout => login::log_out(out).await,
             Self::Client(command) => command.run(&profile::client()?, out).await,
             Self::OperatorKey(command) => command.run(out).await,
+            Self::Installation(command) => command.run(out).await,
+            Self::Keyring(command) => command.run(out).await,
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "anser", &mut script);
+                output::write(&script)
+            }
             Self::Openapi => output::write(&crate::http::openapi::Contract::new().json),
             Self::Worker { .. } | Self::Keep(_) => unreachable!("these start before the runtime does"),
         }
@@ -283,6 +312,8 @@ impl ClientCommand {
             Self::SignIns { command } => users::sign_ins(command.unwrap_or(users::Revocable::List), client, out).await,
             Self::Users { command } => command.unwrap_or(users::UserCommand::List).run(client, out).await,
             Self::Machines => machines::list(client, out).await,
+            Self::Gateways => machines::gateways(client, out).await,
+            Self::Export(args) => args.run(client, None, out).await,
             Self::Workloads(command) => command.run(client, out).await,
             Self::Token(args) => args.run(client, out).await,
             Self::Usage(args) => args.run(client, out).await,

@@ -10,7 +10,11 @@ use super::{
     output::{self, Output},
     profile,
 };
-use crate::{http::render, server::DataDir, settings::Settings};
+use crate::{
+    http::render,
+    server::{DataDir, store},
+    settings::Settings,
+};
 
 #[derive(clap::Subcommand)]
 pub enum KeyCommand {
@@ -38,9 +42,9 @@ impl KeyCommand {
                 profile::client()?.rotate_operator_key(&KeyRotation { grace_seconds: grace.as_secs() }).await?
             }
             Self::Issue(settings) => {
-                crate::server::start_logging(settings.log);
+                crate::telemetry::start_logging(&settings.telemetry);
                 let data_dir = DataDir::existing(settings.data_dir())?;
-                let (_, tenants) = data_dir.open_tenants(settings.database_url.as_deref()).await?;
+                let (_, tenants) = store::open_existing(&settings.storage, data_dir.path()).await?;
                 let (key, secret) = data_dir.rotate_operator_key(&tenants, &Operator::local(), Duration::ZERO).await?;
                 CreatedOperatorKey { key: render::operator_key(key), api_key: secret.expose().into() }
             }

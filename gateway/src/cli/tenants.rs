@@ -26,6 +26,14 @@ pub enum Command {
     Suspend { name: String },
     /// End a suspension
     Resume { name: String },
+    /// Save all that a tenant has
+    Export {
+        name: String,
+        #[command(flatten)]
+        args: super::export::Args,
+    },
+    /// Delete a suspended tenant for good, but for its financial records
+    Delete { name: String },
     /// Add to a tenant's balance
     Credit {
         name: String,
@@ -181,6 +189,11 @@ impl Command {
             }
             Self::Suspend { name } => update(&name, TenantUpdate { suspended: Some(true), ..Default::default() }).await,
             Self::Resume { name } => update(&name, TenantUpdate { suspended: Some(false), ..Default::default() }).await,
+            Self::Export { name, args } => args.run(client, Some(&name), out).await,
+            Self::Delete { name } => {
+                client.delete_tenant(&name).await?;
+                out.done(format!("Deleted the tenant {name}. Its invoices, payments and ledger are kept."))
+            }
             Self::Credit { name, amount, note, expires } => {
                 let transfer = client.add_credit(&name, &NewCredit { amount, note, expires_at: expires }).await?;
                 out.show(&transfer, |transfer| format!("Added {} to the balance of {name}.", transfer.amount))
@@ -194,6 +207,7 @@ impl Command {
 
 fn state(tenant: &Tenant) -> String {
     match tenant.account.standing {
+        _ if tenant.deleted_at.is_some() => "deleted",
         _ if tenant.suspended => "suspended",
         Standing::Good => "active",
         Standing::PastDue => "past due",

@@ -25,6 +25,7 @@ use crate::{
 
 /// How many of one stream's requests are under way at once. Their answers still come in order.
 const STREAM_WINDOW: usize = 256;
+const STREAM_PATH: &str = "/inference.GRPCInferenceService/ModelStreamInfer";
 
 #[derive(Message)]
 struct StreamResponse {
@@ -34,14 +35,14 @@ struct StreamResponse {
     infer_response: InferResponse,
 }
 
-pub async fn unary(app: Arc<App>, request: Request<Body>) -> Result<Response<Body>, Status> {
-    let (member, request, arriving) = begin(&app, request).map_err(wire::status)?;
+pub async fn unary(app: &App, request: Request<Body>) -> Result<Response<Body>, Status> {
+    let (member, request, arriving) = begin(app, request).map_err(wire::status)?;
     let (limit, sending) = (app.max_request_bytes, Sending::default());
     let handle = async |messages| {
         let envelope =
             Envelope::open(wire::only_message(messages, limit).await?).map_err(invalid).map_err(wire::status)?;
         arriving.release();
-        let (response, permit) = infer(&app, &member, envelope).await.map_err(wire::status)?;
+        let (response, permit) = infer(app, &member, envelope).await.map_err(wire::status)?;
         sending.add(permit);
         Ok(stream::iter([Ok(response)]))
     };
@@ -63,12 +64,16 @@ pub async fn stream(app: Arc<App>, request: Request<Body>) -> Result<Response<Bo
             Ok((Envelope::open(message).map_err(invalid), waiting))
         });
         // The key may have ended since the stream began.
-        let (member, app) = (wire::member(&app, &headers), Arc::clone(&app));
+        let (member, visit, app) = (wire::member(&app, &headers), wire::begin_visit(&app, &headers), Arc::clone(&app));
         async move {
             // From here on the request's permit counts the message.
             let envelope = taken.map(|(envelope, _counted)| envelope)?;
             let id = envelope.as_ref().map(|envelope| format!("{:.1024}", envelope.id)).unwrap_or_default();
-            Ok(async { infer(&app, &member?, envelope?).await }.await.map_err(|error| (id, error)))
+            let call = std::pin::pin!(async { infer(&app, &member?, envelope?).await });
+            let Some(visit) = visit else { return Ok(call.await.map_err(|error| (id, error))) };
+            let answer = visit.within(call).await;
+            app.telemetry.end(&visit, answer.as_ref().map_or_else(|it| it.code.status(), |_| 200), "POST", STREAM_PATH);
+            Ok(answer.map_err(|error| (id, error)))
         }
     };
     let sent = sending.clone();
@@ -132,7 +137,7 @@ async fn infer(app: &App, member: &Member, envelope: Envelope) -> Result<(InferR
     if wanted.classifies() {
         permit.expect_overhead(oip::classified_size);
     }
-    let outputs = app.serving.infer(&permit, charge, inputs, timeout).await?;
+    let outputs = app.infer(&permit, charge, inputs, timeout).await?;
 
     let (slow, held) = (wanted.classifies() && is_large(&permit, &outputs), permit.clone());
     let response =

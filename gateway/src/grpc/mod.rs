@@ -3,19 +3,19 @@
 //! Calls are routed by hand and their messages arrive as bytes. That way a key is checked before a
 //! body is read, and a message is looked over before it is decoded.
 
+mod accept;
 mod describe;
 mod infer;
 mod wire;
 
 use std::{convert::Infallible, io, net::TcpListener, sync::Arc, time::Duration};
 
-use futures_util::StreamExt;
 use tokio::{runtime::Handle, sync::watch, task::JoinSet};
 use tonic::{
     Status,
     body::Body,
     codegen::http::{Request, Response},
-    transport::{Server, server::TcpIncoming},
+    transport::Server,
 };
 use tonic_health::{
     ServingStatus,
@@ -73,13 +73,7 @@ async fn serve(
     health: HealthReporter,
     mut stop: watch::Receiver<()>,
 ) {
-    // Out of files, say, `accept` fails at once each time, and must not take the thread from everyone else.
-    let incoming = TcpIncoming::from(listener).with_nodelay(Some(true)).then(async |accepted| {
-        if accepted.is_err() {
-            tokio::time::sleep(Duration::from_millis(100)).await;
-        }
-        accepted
-    });
+    let incoming = accept::connections(listener, app.certificates.as_ref());
     let health = HealthServer::new(HealthService::from_health_reporter(health))
         .max_decoding_message_size(wire::SMALL_MESSAGE_BYTES);
     let service = service_fn(move |request| route(Arc::clone(&app), health.clone(), request));
@@ -98,9 +92,17 @@ async fn route(
 ) -> Result<Response<Body>, Infallible> {
     let uri = request.uri().clone();
     let answered = match uri.path().trim_start_matches('/').split_once('/').unwrap_or_default() {
-        (SERVICE, "ModelInfer") => infer::unary(app, request).await,
+        (SERVICE, "ModelInfer") => {
+            let visit = wire::begin_visit(&app, request.headers());
+            let call = std::pin::pin!(infer::unary(&app, request));
+            return Ok(wire::observed(&app, visit, uri.path(), call).await);
+        }
         (SERVICE, "ModelStreamInfer") => Box::pin(infer::stream(app, request)).await,
-        (SERVICE, method) => Box::pin(describe::call(&app, method, request)).await,
+        (SERVICE, method) => {
+            let visit = wire::begin_visit(&app, request.headers());
+            let mut call = Box::pin(describe::call(&app, method, request));
+            return Ok(wire::observed(&app, visit, uri.path(), call.as_mut()).await);
+        }
         ("grpc.health.v1.Health", _) => return health.oneshot(request).await,
         _ => Err(Status::unimplemented(format!("the service is {SERVICE}"))),
     };

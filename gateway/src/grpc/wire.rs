@@ -20,7 +20,11 @@ use tonic::{
 };
 use tower::service_fn;
 
-use crate::{http::BODY_TIMEOUT, server::App};
+use crate::{
+    http::BODY_TIMEOUT,
+    server::App,
+    telemetry::{Api, REQUEST_ID, Visit},
+};
 
 /// The limit on every message but an inference request.
 pub const SMALL_MESSAGE_BYTES: usize = 16 << 10;
@@ -43,6 +47,35 @@ pub fn status(error: Error) -> Status {
         status.metadata_mut().insert("grpc-retry-pushback-ms", (wait.as_millis().max(1) as u64).into());
     }
     status
+}
+
+pub fn begin_visit(app: &App, headers: &HeaderMap) -> Option<Visit> {
+    app.telemetry.begin(Api::Grpc, "POST", |name| headers.get(name)?.to_str().ok())
+}
+
+/// A call that fails has its status among the reply's headers, as it sends nothing else.
+pub async fn observed(
+    app: &App,
+    visit: Option<Visit>,
+    path: &str,
+    call: Pin<&mut impl Future<Output = Result<Response<Body>, Status>>>,
+) -> Response<Body> {
+    let Some(visit) = visit else { return call.await.unwrap_or_else(Status::into_http) };
+    let mut response = visit.within(call).await.unwrap_or_else(Status::into_http);
+    let status = match response.headers().get(Status::GRPC_STATUS).map(|it| tonic::Code::from_bytes(it.as_bytes())) {
+        None | Some(tonic::Code::Ok) => 200,
+        Some(tonic::Code::FailedPrecondition) => 402,
+        Some(tonic::Code::ResourceExhausted) => 429,
+        Some(tonic::Code::Internal) => 500,
+        Some(tonic::Code::Unavailable) => 503,
+        Some(tonic::Code::DeadlineExceeded) => 504,
+        Some(_) => 400,
+    };
+    app.telemetry.end(&visit, status, "POST", path);
+    if let Ok(id) = visit.id.parse() {
+        response.headers_mut().insert(REQUEST_ID, id);
+    }
+    response
 }
 
 pub fn member(app: &App, headers: &HeaderMap) -> anser_base::Result<Member> {

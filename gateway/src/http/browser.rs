@@ -96,7 +96,8 @@ pub fn tenant_named(request: &HttpRequest) -> Option<&str> {
 pub fn visitor(app: &App, request: &HttpRequest) -> Visitor {
     let peer = request.peer_addr().map_or(Ipv4Addr::UNSPECIFIED.into(), |peer| peer.ip());
     let lines: Vec<_> = request.headers().get_all("x-forwarded-for").map(|line| line.to_str().unwrap_or("?")).collect();
-    let address = client_address(peer, &lines.join(","), &app.accounts.trusted_proxies);
+    let own_view = || client_address(peer, &lines.join(","), &app.accounts.trusted_proxies);
+    let address = super::peer::client_of(request).unwrap_or_else(own_view);
     Visitor { address, device: header(request, "user-agent").unwrap_or_default().into() }
 }
 

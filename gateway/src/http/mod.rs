@@ -7,16 +7,20 @@ pub mod browser;
 mod compression;
 mod endpoint_calls;
 mod error;
+mod forward;
+mod observe;
 mod oip;
 mod openai;
 pub mod openapi;
+mod peer;
+mod pipe;
 pub mod portal;
 pub mod render;
 mod tf_serving;
 mod transfer;
 pub mod workspace_origin;
 
-use std::{io, net::TcpListener, sync::Arc, time::Duration};
+use std::{io, net::TcpListener, rc::Rc, sync::Arc, time::Duration};
 
 use actix_web::{
     HttpRequest, HttpResponse, HttpServer,
@@ -41,28 +45,45 @@ use crate::server::App;
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
 /// A client that takes nothing of its answer for this long is disconnected.
 const STALLED_READER_MILLIS: u32 = 60_000;
+/// The default of 256 would let as many silent clients keep all others out.
+const HANDSHAKES_PER_THREAD: usize = 25_000;
 /// How long a stop waits for management calls.
 const SHUTDOWN_SECONDS: u64 = 5;
 
-/// Starts `threads` threads that serve `listener`, and returns their runtimes.
-pub async fn serve(app: Arc<App>, listener: TcpListener, threads: usize) -> io::Result<(ServerHandle, Vec<Handle>)> {
+/// Starts `threads` threads that serve `listener`, and other gateways on `for_peers`. Returns their runtimes.
+pub async fn serve(
+    app: Arc<App>,
+    listener: TcpListener,
+    for_peers: Option<TcpListener>,
+    threads: usize,
+) -> io::Result<(ServerHandle, Vec<Handle>)> {
     rustix::net::sockopt::set_tcp_user_timeout(&listener, STALLED_READER_MILLIS)?;
+    let (tls, peers) = (app.certificates.as_ref().map(|it| it.config()), for_peers.zip(app.cluster.peers().cloned()));
+    let peer_port = peers.as_ref().map(|(listener, _)| listener.local_addr().map(peer::PeerPort)).transpose()?;
     let app = Data::from(app);
     let (started, mut runtimes) = mpsc::unbounded_channel();
     let server = HttpServer::new(move || {
         let _ = started.send(Handle::current());
         let routes = actix_web::App::new().into_utoipa_app().configure(routes).into_app();
-        routes.app_data(app.clone()).default_service(web::to(no_route))
+        let (routes, observed) = (routes.app_data(app.clone()).app_data(peer_port), Rc::new(app.clone()));
+        routes.default_service(web::to(no_route)).wrap_fn(move |request, next| observe::call(&observed, request, next))
     })
     .workers(threads)
     .keep_alive(KEEP_ALIVE)
     .tcp_nodelay(true)
+    .max_connection_rate(HANDSHAKES_PER_THREAD)
     // So that the handler of a client that hangs up is dropped, and its request with it.
     .h1_allow_half_closed(false)
     .disable_signals()
-    .shutdown_timeout(SHUTDOWN_SECONDS)
-    .listen(listener)?
-    .run();
+    .shutdown_timeout(SHUTDOWN_SECONDS);
+    let mut server = match tls {
+        Some(tls) => server.listen_rustls_0_23(listener, tls),
+        None => server.listen(listener),
+    }?;
+    if let Some((listener, peers)) = peers {
+        server = server.listen_rustls_0_23(listener, peers.server.clone())?;
+    }
+    let server = server.run();
     let handle = server.handle();
     let mut server = tokio::spawn(server);
 
@@ -84,6 +105,7 @@ fn routes(config: &mut ServiceConfig) {
     config.service(scope("/v1/models").configure(tf_serving::routes));
     config.service(scope("/openai/v1").configure(openai::routes));
     config.map(workspace_origin::routes);
+    config.map(peer::routes);
     config.service(scope("/api/v1").wrap(from_fn(api::gate)).configure(api::routes));
     config.service(healthz);
 }
@@ -92,7 +114,7 @@ fn routes(config: &mut ServiceConfig) {
 #[utoipa::path(tag = "server", security(()), responses((status = 200, description = "Serving")))]
 #[get("/healthz")]
 async fn healthz(app: Data<App>) -> Result<&'static str, Problem> {
-    app.serving.check_running()?;
+    app.check_ready()?;
     Ok("ok\n")
 }
 

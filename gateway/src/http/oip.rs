@@ -51,7 +51,7 @@ async fn run(app: &App, request: &HttpRequest, payload: &mut dev::Payload) -> Re
     if wanted.classifies() {
         permit.expect_overhead(oip::classified_size);
     }
-    let outputs = app.serving.infer(&permit, charge, inputs, timeout).await?;
+    let outputs = app.infer(&permit, charge, inputs, timeout).await?;
     let answer = transfer::answer(request, permit, outputs, move |permit, outputs| {
         let oip::Response { body, json_length } = oip::encode(permit.revision().served(), &wanted, &outputs.tensors);
         (body, json_length)
@@ -70,7 +70,7 @@ async fn live() -> HttpResponse {
 #[utoipa::path(tag = "inference", security(()), responses((status = 200, description = "Ready", body = Object)))]
 #[get("/health/ready")]
 async fn ready(app: Data<App>) -> Result<HttpResponse> {
-    app.serving.check_running()?;
+    app.check_ready()?;
     Ok(HttpResponse::Ok().json(json!({"live": true, "ready": true})))
 }
 

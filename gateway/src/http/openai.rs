@@ -51,7 +51,7 @@ async fn create_embeddings(app: Data<App>, request: HttpRequest, payload: Payloa
         return Err(Code::InvalidRequest.because(format!("'dimensions' must be from 1 to {width}")).into());
     }
 
-    let outputs = app.serving.infer(&permit, charge, vec![texts], None).await?;
+    let outputs = app.infer(&permit, charge, vec![texts], None).await?;
     let answer = transfer::answer(&request, permit, outputs, move |_, outputs| {
         (openai::encode(&model, &outputs.tensors[0], form, outputs.tokens), None)
     });

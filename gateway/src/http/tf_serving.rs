@@ -42,7 +42,7 @@ async fn predict(app: &App, request: &HttpRequest, payload: &mut Payload) -> Res
     let (inputs, layout) = permit.work(slow, decode).await?;
 
     permit.expect_overhead(tf_serving::overhead);
-    let outputs = app.serving.infer(&permit, charge, inputs, None).await?;
+    let outputs = app.infer(&permit, charge, inputs, None).await?;
     let answer = transfer::answer(request, permit, outputs, move |permit, outputs| {
         (tf_serving::encode(&permit.revision().signature, layout, outputs.tensors), None)
     });

@@ -8,8 +8,9 @@ use anser_base::{Code, Result};
 use anser_billing::Charge;
 use anser_serving::{Outputs, Permit, Revision, State};
 use anser_tenants::{Caller, Member, Permission};
-use anser_tensor::BadRequest;
+use anser_tensor::{BadRequest, Tensor};
 use base64::{Engine, prelude::BASE64_STANDARD};
+use futures_util::TryFutureExt;
 
 use crate::server::App;
 
@@ -38,6 +39,7 @@ impl App {
 
     /// Checks a request's scope, rate, queue and credit.
     pub async fn admit(&self, member: &Member, endpoint: &str, version: Option<&str>) -> Result<(Permit, Charge)> {
+        self.telemetry.trace_admission(member, endpoint);
         let admit = async {
             member.require(Permission::Infer, Some(endpoint))?;
             let permit = self.serving.admit(member, endpoint, version)?;
@@ -49,6 +51,24 @@ impl App {
             Box::pin(tokio::time::sleep(Duration::from_millis(fastrand::u64(FLOOD_PAUSE_MILLIS)))).await;
         }
         admitted
+    }
+
+    /// Runs the model. Dropping the future abandons the request, which then neither runs nor is billed.
+    pub fn infer(
+        &self,
+        permit: &Permit,
+        charge: Charge,
+        inputs: Vec<Tensor>,
+        timeout: Option<Duration>,
+    ) -> impl Future<Output = Result<Outputs>> {
+        self.serving
+            .infer(permit, charge, inputs, timeout)
+            .inspect_ok(|outputs| self.telemetry.trace_run(outputs.timing))
+    }
+
+    /// Fails from the moment that the server is told to stop, even while it still answers.
+    pub fn check_ready(&self) -> Result<()> {
+        if self.cluster.is_leaving() { Err(Code::Unavailable.because("the server is stopping")) } else { Ok(()) }
     }
 
     /// For a call that only describes an endpoint.

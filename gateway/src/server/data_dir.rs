@@ -6,11 +6,18 @@ use std::{
     time::Duration,
 };
 
-use anser_base::{Clock, Database, secret, secret::MasterKey};
+use anser_base::secret;
 use anser_tenants::{Operator, OperatorKey, Secret, Tenants};
 use anyhow::{Context, Result, bail};
 
-const MASTER_KEY: &str = "master.key";
+pub const MASTER_KEY: &str = "master.key";
+pub const OPERATOR_KEY: &str = "operator.key";
+pub const DATABASE: &str = "anser.db";
+/// What `anser migrate` renames the database to.
+pub const MIGRATED_DATABASE: &str = "anser.db.migrated";
+pub const JOURNAL: &str = "journal";
+pub const LOCK: &str = "lock";
+pub const BLOBS: &str = "blobs";
 
 #[derive(Debug, Clone)]
 pub struct DataDir(PathBuf);
@@ -24,7 +31,7 @@ impl DataDir {
     }
 
     pub fn existing(path: &Path) -> Result<Self> {
-        path.join(MASTER_KEY)
+        path.join(JOURNAL)
             .metadata()
             .with_context(|| format!("{} is not a data folder that you can read", path.display()))?;
         Self::create(path)
@@ -32,26 +39,12 @@ impl DataDir {
 
     /// Keeps other servers out for as long as the file is open.
     pub fn lock(&self) -> Result<File> {
-        let file =
-            File::create(self.0.join("lock")).with_context(|| format!("cannot write to {}", self.0.display()))?;
+        let file = File::create(self.0.join(LOCK)).with_context(|| format!("cannot write to {}", self.0.display()))?;
         match file.try_lock() {
             Ok(()) => Ok(file),
             Err(TryLockError::WouldBlock) => bail!("another server is using the data folder {}", self.0.display()),
             Err(TryLockError::Error(error)) => Err(error).context("cannot lock the data folder"),
         }
-    }
-
-    pub async fn open_tenants(&self, database_url: Option<&str>) -> Result<(Database, Tenants)> {
-        let database = match database_url {
-            Some(url) => Database::postgres(url).await.context("cannot connect to PostgreSQL")?,
-            None => Database::sqlite(&self.0.join("anser.db")).await.context("cannot open the SQLite database")?,
-        };
-        let tenants = Tenants::open(database.clone(), Clock::System, &self.master_key()?).await?;
-        Ok((database, tenants))
-    }
-
-    pub fn master_key(&self) -> Result<MasterKey> {
-        MasterKey::open(&self.0.join(MASTER_KEY)).context("cannot read the master key")
     }
 
     /// Issues an operator key and saves it. The others end after `grace`.
@@ -67,7 +60,7 @@ impl DataDir {
     }
 
     pub fn operator_key(&self) -> PathBuf {
-        self.0.join("operator.key")
+        self.0.join(OPERATOR_KEY)
     }
 
     pub fn path(&self) -> &Path {
@@ -75,10 +68,16 @@ impl DataDir {
     }
 
     pub fn journal(&self) -> PathBuf {
-        self.0.join("journal")
+        self.0.join(JOURNAL)
     }
 
     pub fn blobs(&self) -> PathBuf {
-        self.0.join("blobs")
+        self.0.join(BLOBS)
+    }
+
+    /// Of its disk.
+    pub fn free_and_total_bytes(&self) -> std::io::Result<(u64, u64)> {
+        let disk = rustix::fs::statvfs(&self.0)?;
+        Ok((disk.f_bavail * disk.f_frsize, disk.f_blocks * disk.f_frsize))
     }
 }

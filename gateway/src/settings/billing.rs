@@ -90,6 +90,16 @@ impl BillingSettings {
         }
     }
 
+    /// The services that it calls, each with its address.
+    pub fn services(&self) -> Vec<(&'static str, &str)> {
+        let stripe =
+            self.stripe_secret_key.as_ref().map(|_| self.stripe_url.as_deref().unwrap_or("https://api.stripe.com"));
+        [("stripe", stripe), ("mail", self.smtp_url.as_deref())]
+            .into_iter()
+            .filter_map(|(name, url)| Some((name, url?)))
+            .collect()
+    }
+
     pub fn outbound_policy(&self) -> Policy {
         Policy { allowed: self.outbound_allow.clone() }
     }

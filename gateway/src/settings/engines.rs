@@ -1,4 +1,4 @@
-//! Where the engines' libraries are: as the settings say, or else in the user's cache.
+//! Where the engines' libraries are: as the settings say, or installed with this program, or else in the user's cache.
 
 use std::path::{Path, PathBuf};
 
@@ -26,19 +26,24 @@ pub struct Engines {
 
 impl Engines {
     pub fn onnxruntime(&self) -> Result<PathBuf> {
-        library(&ONNX_RUNTIME, "onnxruntime_library", self.onnxruntime_library.as_deref())
+        library(&ONNX_RUNTIME, "onnxruntime_library", self.own_onnxruntime())
     }
 
     pub fn onnxruntime_gpu(&self) -> Result<PathBuf> {
-        library(&ONNX_RUNTIME_GPU, "onnxruntime_gpu_library", self.onnxruntime_gpu_library.as_deref())
+        let named = self.onnxruntime_gpu_library.clone().or_else(|| packaged("gpu/libonnxruntime.so"));
+        library(&ONNX_RUNTIME_GPU, "onnxruntime_gpu_library", named)
+    }
+
+    fn own_onnxruntime(&self) -> Option<PathBuf> {
+        self.onnxruntime_library.clone().or_else(|| packaged("libonnxruntime.so"))
     }
 
     pub fn xgboost_dir(&self, data_dir: &Path) -> Result<PathBuf> {
-        self.folder(&XGBOOST, "xgboost_dir", self.xgboost_dir.as_deref(), data_dir)
+        self.folder(&XGBOOST, "xgboost_dir", self.xgboost_dir.clone().or_else(|| packaged("xgboost")), data_dir)
     }
 
     pub fn openvino_dir(&self, data_dir: &Path) -> Result<PathBuf> {
-        self.folder(&OPENVINO, "openvino_dir", self.openvino_dir.as_deref(), data_dir)
+        self.folder(&OPENVINO, "openvino_dir", self.openvino_dir.clone().or_else(|| packaged("openvino")), data_dir)
     }
 
     pub fn fetch_xgboost(&self, data_dir: &Path) -> Result<PathBuf> {
@@ -50,16 +55,13 @@ impl Engines {
     }
 
     /// Where an engine is or will be. The folder is made now, as a worker can be granted only what exists.
-    fn folder(&self, wheel: &Wheel, setting: &str, named: Option<&Path>, data_dir: &Path) -> Result<PathBuf> {
+    fn folder(&self, wheel: &Wheel, setting: &str, named: Option<PathBuf>, data_dir: &Path) -> Result<PathBuf> {
         if let Some(named) = named {
-            return existing(setting, named);
+            return existing(setting, &named);
         }
         // A site that brings its own ONNX Runtime may have no home folder, and expects no cache.
-        let folder = wheel.folder_in(&if self.onnxruntime_library.is_some() {
-            std::path::absolute(data_dir)?
-        } else {
-            cache()?
-        });
+        let folder =
+            wheel.folder_in(&if self.own_onnxruntime().is_some() { std::path::absolute(data_dir)? } else { cache()? });
         // Without a cache to write to, everything but this engine still works.
         let _ = std::fs::create_dir_all(&folder);
         Ok(folder)
@@ -67,14 +69,20 @@ impl Engines {
 }
 
 /// The library that was named, or else the one in the cache, fetched if need be.
-fn library(wheel: &Wheel, setting: &str, named: Option<&Path>) -> Result<PathBuf> {
+fn library(wheel: &Wheel, setting: &str, named: Option<PathBuf>) -> Result<PathBuf> {
     if let Some(named) = named {
-        return existing(setting, named);
+        return existing(setting, &named);
     }
     let fetched = wheel.ensure_in(&wheel.folder_in(&cache()?));
     fetched.map_err(|error| {
         anyhow!("cannot fetch {}: {error}. To use a library that you have, set {setting}", wheel.title())
     })
+}
+
+/// What the packages put in `lib/anser`, beside the folder of this program.
+fn packaged(name: &str) -> Option<PathBuf> {
+    let path = std::env::current_exe().ok()?.parent()?.with_file_name("lib").join("anser").join(name);
+    (path.is_file() || path.read_dir().ok()?.next().is_some()).then_some(path)
 }
 
 fn fill(wheel: &Wheel, folder: PathBuf) -> Result<PathBuf> {

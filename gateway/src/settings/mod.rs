@@ -2,6 +2,9 @@
 
 mod billing;
 mod engines;
+mod network;
+mod storage;
+mod telemetry;
 mod users;
 mod workloads;
 
@@ -16,16 +19,20 @@ use anyhow::{Context, Result, anyhow, bail};
 use bytesize::ByteSize;
 use clap::{Arg, Args, Command, builder::BoolishValueParser};
 
-pub use self::users::UserSettings;
-use self::{billing::BillingSettings, engines::Engines, workloads::WorkloadSettings};
+use self::{billing::BillingSettings, engines::Engines, network::NetworkSettings, workloads::WorkloadSettings};
+pub use self::{
+    storage::{Retention, StorageSettings},
+    telemetry::{LogFormat, OtlpProtocol, TelemetrySettings},
+    users::UserSettings,
+};
 use crate::cli::read_text;
 
 const DEFAULT_DATA_DIR: &str = "anser-data";
 pub const DEFAULT_LISTEN: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(std::net::Ipv4Addr::LOCALHOST), 8080);
 const MAX_FILE_BYTES: u64 = 1 << 20;
 /// The client's variables and the scripts', which are no mistake in a server's environment.
-const OTHER_VARIABLES: [&str; 6] =
-    ["ANSER_URL", "ANSER_TENANT", "ANSER_TEST_KUBECONFIG", "ANSER_API_KEY", "ANSER_BIN", "ANSER_TEST_POSTGRES_URL"];
+const OTHER_VARIABLES: [&str; 4] = ["ANSER_URL", "ANSER_TENANT", "ANSER_API_KEY", "ANSER_BIN"];
+const OTHER_PREFIXES: [&str; 2] = ["ANSER_HOST_", "ANSER_TEST_"];
 
 #[derive(Debug, Clone, Args)]
 pub struct Settings {
@@ -45,10 +52,11 @@ pub struct Settings {
     #[arg(long, env = "ANSER_GRPC_LISTEN", value_name = "ADDR", value_parser = address)]
     pub grpc_listen: Option<SocketAddr>,
 
-    /// A PostgreSQL database to use instead of SQLite
-    #[arg(long, env = "ANSER_DATABASE_URL", value_name = "URL")]
-    #[arg(hide_env_values = true, hide_default_value = true)]
-    pub database_url: Option<String>,
+    #[command(flatten)]
+    pub network: NetworkSettings,
+
+    #[command(flatten)]
+    pub storage: StorageSettings,
 
     /// The address at which people reach this server [default: that of --listen]
     #[arg(long, env = "ANSER_PUBLIC_URL", value_name = "URL", value_parser = web_address)]
@@ -99,7 +107,7 @@ pub struct Settings {
     http_threads: Option<u16>,
 
     /// How long a model may take to load
-    #[arg(long, env = "ANSER_LOAD_TIMEOUT", value_name = "TIME", default_value = "5m", value_parser = load_timeout)]
+    #[arg(long, env = "ANSER_LOAD_TIMEOUT", value_name = "TIME", default_value = "5m", value_parser = time_within("1s", "24h"))]
     pub load_timeout: Duration,
 
     /// Refuse to run models on a kernel without Landlock
@@ -107,9 +115,8 @@ pub struct Settings {
     #[arg(action = clap::ArgAction::Set, value_parser = BoolishValueParser::new(), hide_possible_values = true)]
     pub require_landlock: bool,
 
-    /// What to log
-    #[arg(long, env = "ANSER_LOG", value_name = "LEVEL", default_value = "info")]
-    pub log: tracing::level_filters::LevelFilter,
+    #[command(flatten)]
+    pub telemetry: TelemetrySettings,
 }
 
 impl Settings {
@@ -131,16 +138,14 @@ impl Settings {
         parse_file(&read_text(file, MAX_FILE_BYTES)?).with_context(|| file.display().to_string())
     }
 
-    pub fn warn_of_unknown_variables() {
+    pub fn unknown_variables() -> Vec<String> {
         let command = command();
         let known =
             |name: &str| command.get_arguments().any(|setting| setting.get_env().is_some_and(|env| env == name));
-        for name in std::env::vars_os().filter_map(|(name, _)| name.into_string().ok()) {
-            let is_for_others = name.starts_with("ANSER_HOST_") || OTHER_VARIABLES.contains(&name.as_str());
-            if name.starts_with("ANSER_") && !known(&name) && !is_for_others {
-                tracing::warn!("the variable {name} is not a setting, and is ignored");
-            }
-        }
+        let is_for_others =
+            |name: &str| OTHER_PREFIXES.iter().any(|it| name.starts_with(it)) || OTHER_VARIABLES.contains(&name);
+        let names = std::env::vars_os().filter_map(|(name, _)| name.into_string().ok());
+        names.filter(|name| name.starts_with("ANSER_") && !known(name) && !is_for_others(name)).collect()
     }
 }
 
@@ -211,12 +216,15 @@ fn web_address(text: &str) -> Result<String, &'static str> {
     url.map(|url| url.as_str().trim_end_matches('/').into()).ok_or("write an address such as https://anser.example.com")
 }
 
-fn load_timeout(text: &str) -> Result<Duration, String> {
-    let time = humantime::parse_duration(text).map_err(|error| error.to_string())?;
-    (Duration::from_secs(1)..=Duration::from_hours(24))
-        .contains(&time)
-        .then_some(time)
-        .ok_or_else(|| "it must be from 1s to 24h".into())
+fn time_within(least: &'static str, most: &'static str) -> impl Fn(&str) -> Result<Duration, String> + Clone {
+    move |text| {
+        let parse = |text| humantime::parse_duration(text).map_err(|error| error.to_string());
+        let time = parse(text)?;
+        (parse(least)?..=parse(most)?)
+            .contains(&time)
+            .then_some(time)
+            .ok_or(format!("it must be from {least} to {most}"))
+    }
 }
 
 fn size_within(least: ByteSize, most: ByteSize) -> impl Fn(&str) -> Result<u64, String> + Clone {

@@ -1,16 +1,18 @@
-use std::{fs::File, path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    fs::File,
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
-use anser_base::Name;
-use anser_kubernetes::Kubernetes;
-use anser_outbound::{Outbound, Policy, Reach};
-use anser_provisioner::{Driver, Isolation};
-use anser_sandbox::{Card, Sandbox};
+use anser_base::{GatewayId, Name};
+use anser_outbound::{Policy, Reach};
+use anser_provisioner::Isolation;
+use anser_sandbox::Card;
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
 use clap::{ValueEnum, builder::BoolishValueParser};
 
 use super::size_within;
-use crate::server::DataDir;
 
 const DEFAULT_POD_IMAGE: &str = "python:3.12";
 
@@ -139,33 +141,41 @@ impl WorkloadSettings {
         Reach { public: self.workload_outbound == Outward::Public, ranges }
     }
 
-    pub fn for_vms(&self, data_dir: &DataDir, policy: &Policy) -> anser_libvirt::Settings {
-        let image_folder = data_dir.blobs().join("vm-images");
-        anser_libvirt::Settings { image_folder, reach: self.reach(policy), log_bytes: self.max_log_size }
+    pub fn for_vms(&self, policy: &Policy) -> anser_libvirt::Settings {
+        anser_libvirt::Settings { reach: self.reach(policy), log_bytes: self.max_log_size }
     }
 
-    pub async fn driver(&self, data_dir: &DataDir, policy: Policy) -> Result<Arc<dyn Driver>> {
-        let reach = self.reach(&policy);
-        if self.driver == DriverKind::Kubernetes {
-            ensure!(self.gpus.is_empty(), "gpus is for the sandbox; on Kubernetes they are read from the nodes");
-            let settings = anser_kubernetes::Settings {
-                image: self.kubernetes_image.clone().context("the driver kubernetes needs kubernetes_image")?,
-                default_image: self.default_image.as_deref().unwrap_or(DEFAULT_POD_IMAGE).into(),
-                storage_class: self.kubernetes_storage_class.clone(),
-                access_mode: self.kubernetes_access_mode.clone(),
-                runtime_class: self.kubernetes_runtime_class.clone(),
-                is_direct: self.kubernetes_direct,
-                reach,
-                trusted_gpu_types: self.trusted_gpu_types.clone(),
-            };
-            return Ok(Arc::new(Kubernetes::open(settings, &data_dir.master_key()?).await?));
+    /// Absent unless that is the driver.
+    pub fn for_kubernetes(&self, policy: &Policy, gateway: GatewayId) -> Result<Option<anser_kubernetes::Settings>> {
+        if self.driver != DriverKind::Kubernetes {
+            return Ok(None);
         }
+        ensure!(self.gpus.is_empty(), "gpus is for the sandbox; on Kubernetes they are read from the nodes");
+        Ok(Some(anser_kubernetes::Settings {
+            gateway,
+            image: self.kubernetes_image.clone().context("the driver kubernetes needs kubernetes_image")?,
+            default_image: self.default_image.as_deref().unwrap_or(DEFAULT_POD_IMAGE).into(),
+            storage_class: self.kubernetes_storage_class.clone(),
+            access_mode: self.kubernetes_access_mode.clone(),
+            runtime_class: self.kubernetes_runtime_class.clone(),
+            is_direct: self.kubernetes_direct,
+            reach: self.reach(policy),
+            trusted_gpu_types: self.trusted_gpu_types.clone(),
+        }))
+    }
+
+    pub fn for_sandbox(
+        &self,
+        policy: &Policy,
+        data_dir: &Path,
+        is_one_of_many: bool,
+    ) -> Result<anser_sandbox::Settings> {
         let existing =
             |setting, path: &PathBuf| path.canonicalize().with_context(|| format!("{setting}: {}", path.display()));
         let settings = anser_sandbox::Settings {
             // This very program, even after an upgrade has replaced its file. Valgrind lets it be opened, but not run.
             program: File::open("/proc/self/exe").context("cannot open this program")?,
-            data_folder: data_dir.path().into(),
+            data_folder: data_dir.into(),
             cpu_millis: self.sandbox_cpu.map(|cores| u64::from(cores) * 1000),
             memory_bytes: self.sandbox_memory,
             paths: self.sandbox_paths.iter().map(|path| existing("sandbox_paths", path)).collect::<Result<_>>()?,
@@ -176,15 +186,16 @@ impl WorkloadSettings {
                 .as_ref()
                 .map(|path| existing("gpu_reset_command", path))
                 .transpose()?,
-            reach,
+            reach: self.reach(policy),
             shares_network: false,
             log_bytes: self.max_log_size,
+            is_for_workers_only: is_one_of_many,
         };
         ensure!(
-            !settings.paths.iter().any(|path| path.starts_with(data_dir.path())),
+            !settings.paths.iter().any(|path| path.starts_with(data_dir)),
             "sandbox_paths cannot be within the data folder"
         );
-        Ok(Arc::new(Sandbox::open(settings, Outbound::new(policy)).await?))
+        Ok(settings)
     }
 
     fn cards(&self) -> Result<Vec<Card>> {

@@ -5,6 +5,7 @@
 mod nodes;
 mod objects;
 mod pods;
+pub mod probe;
 mod status;
 mod workers;
 
@@ -15,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use anser_base::{Code, Error, Name, Result, RunId, Sha256, TenantId, VolumeId, secret::MasterKey};
+use anser_base::{Code, Error, GatewayId, Keyring, Name, Result, RunId, Sha256, TenantId, VolumeId};
 use anser_keeper::{Greeting, PORT, Request};
 use anser_outbound::Reach;
 use anser_provisioner::{
@@ -26,7 +27,7 @@ use anser_tenants::Limits;
 use futures_util::StreamExt;
 use k8s_openapi::api::{
     batch::v1::Job,
-    core::v1::{Node, PersistentVolumeClaim, Pod, Secret},
+    core::v1::{Namespace, Node, PersistentVolumeClaim, Pod, Secret},
 };
 use kube::{
     Api, Client, Resource, ResourceExt,
@@ -42,7 +43,7 @@ use serde::de::DeserializeOwned;
 use tokio::{io::AsyncRead, net::TcpStream, sync::watch};
 use tokio_util::{compat::FuturesAsyncReadCompatExt, task::AbortOnDropHandle};
 
-use self::objects::{INSTALLATION, ROLE, RUN};
+use self::objects::{GATEWAY, INSTALLATION, ROLE, RUN};
 
 /// How long a keeper may take to answer, from when its pod is asked for.
 const START_TIMEOUT: Duration = Duration::from_mins(5);
@@ -51,6 +52,7 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub struct Settings {
+    pub gateway: GatewayId,
     /// Has `anser`, for keepers and model workers.
     pub image: String,
     pub default_image: String,
@@ -105,13 +107,13 @@ fn run_of(object: &impl Resource) -> Option<RunId> {
 
 impl Kubernetes {
     /// Connects as `KUBECONFIG` or the service account says.
-    pub async fn open(settings: Settings, master_key: &MasterKey) -> Result<Self> {
+    pub async fn open(settings: Settings, keyring: &Keyring) -> Result<Self> {
         let cannot = |why: String| Code::Unavailable.because(format!("cannot use the cluster: {why}"));
         let client = Client::try_default().await.map_err(|error| cannot(error.to_string()))?;
-        let installation = hex::encode(&master_key.derive("the label on the cluster")[..10]);
+        let installation = hex::encode(&keyring.identity("the label on the cluster")[..10]);
         let ours = format!("{INSTALLATION}={installation}");
-        let secrets = Api::<Secret>::all(client.clone()).list_metadata(&ListParams::default().labels(&ours)).await;
-        let secrets = secrets.map_err(|error| cannot(error.to_string()))?;
+        let first_call = Api::<Pod>::all(client.clone()).list_metadata(&ListParams::default().labels(&ours)).await;
+        first_call.map_err(|error| cannot(error.to_string()))?;
 
         let ((changes, unseen), broken, mut watches) = (watch::channel(()), Arc::default(), Vec::new());
         let (pods, jobs) = (
@@ -125,7 +127,7 @@ impl Kubernetes {
             .await
             .map_err(|_| cannot("its pods, Jobs and nodes cannot be listed".into()))?;
         let (token_key, prepared, workers) =
-            (master_key.derive("keepers' tokens"), Mutex::default(), Default::default());
+            (keyring.identity("keepers' tokens"), Mutex::default(), Default::default());
         let unseen_changes = unseen.into();
         let cluster = Self {
             client,
@@ -142,12 +144,18 @@ impl Kubernetes {
             workers,
             _watches: watches,
         };
-        // Each run's secret is its first object and its last. Model workers are not among those observed, and end with their gateway.
-        let observed = cluster.observe().ok_or_else(|| cannot("its watches do not hold".into()))?;
-        for secret in secrets.iter().filter(|&secret| run_of(secret).is_some_and(|run| !observed.contains_key(&run))) {
-            cluster.delete(&secret.namespace().unwrap_or_default(), &secret.name_any()).await?;
-        }
+        // The workers of its last run have ended with it.
+        cluster.remove_workers(|gateway| gateway == cluster.settings.gateway).await?;
         Ok(cluster)
+    }
+
+    async fn remove_workers(&self, is_gone: impl Fn(GatewayId) -> bool) -> Result<()> {
+        for pod in self.pods.state() {
+            if pod.labels().get(GATEWAY).and_then(|id| id.parse().ok()).is_some_and(&is_gone) {
+                self.delete(&pod.namespace().unwrap_or_default(), &pod.name_any()).await?;
+            }
+        }
+        Ok(())
     }
 
     /// Opens one run's keeper, and nothing else.
@@ -387,5 +395,26 @@ impl Driver for Kubernetes {
 
     async fn stop_worker(&self, id: RunId) -> Option<Exit> {
         self.stop_worker_in_pod(id).await
+    }
+
+    async fn lead(&self) -> Result<()> {
+        // Other leaders may have set other quotas since.
+        self.prepared.lock().clear();
+        Ok(())
+    }
+
+    async fn remove_stray_workers(&self, gateways: &[GatewayId]) -> Result<()> {
+        self.remove_workers(|gateway| gateway != self.settings.gateway && !gateways.contains(&gateway)).await
+    }
+
+    /// Secrets are never listed, as the right to do that is the right to read all of the cluster's.
+    async fn remove_half_started(&self, tenant: TenantId, run: RunId) -> Result<()> {
+        let secrets = self.api::<Secret>(&objects::namespace(tenant));
+        unless(404, secrets.delete(&objects::name(run), &DeleteParams::default()).await)
+    }
+
+    async fn remove_tenant(&self, tenant: TenantId) -> Result<()> {
+        let namespaces = Api::<Namespace>::all(self.client.clone());
+        unless(404, namespaces.delete(&objects::namespace(tenant), &DeleteParams::default()).await)
     }
 }

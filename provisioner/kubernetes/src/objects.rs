@@ -26,6 +26,8 @@ use serde_json::{Value, json};
 use crate::{Kubernetes, unavailable, unless};
 
 pub const INSTALLATION: &str = "anser.dev/installation";
+/// On a model worker, which ends with the gateway that started it.
+pub const GATEWAY: &str = "anser.dev/gateway-id";
 pub const RUN: &str = "anser.dev/run";
 pub const ROLE: &str = "anser.dev/role";
 /// Of the objects that a namespace has one of.
@@ -174,7 +176,7 @@ impl Kubernetes {
     }
 }
 
-async fn apply<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned>(
+pub(crate) async fn apply<K: Resource<DynamicType = ()> + Clone + Debug + DeserializeOwned>(
     api: Api<K>,
     mut object: Value,
 ) -> Result<()> {

@@ -175,6 +175,9 @@ impl Kubernetes {
             let requests = json!({"cpu": format!("{}m", asked.cpu_millis), "memory": asked.memory_bytes.to_string()});
             json!({"requests": requests, "limits": self.limits(&Resources { memory_bytes, ..asked.clone() }, placement)})
         };
-        self.pod(id, "worker", vec![self.keeper(id, Vec::new(), resources, has_gpu)], Vec::new(), placement)
+        let keeper = self.keeper(id, Vec::new(), resources, has_gpu);
+        let mut pod = self.pod(id, "worker", vec![keeper], Vec::new(), placement);
+        pod["metadata"]["labels"][objects::GATEWAY] = self.settings.gateway.to_string().into();
+        pod
     }
 }

@@ -1,14 +1,12 @@
-//! What hosts and runners know the gateway by. All of it follows from the master key, so none is stored.
+//! What hosts and runners know the gateway by. All of it follows from the keyring, so none is stored.
 
-use anser_base::{Error, Result, secret::MasterKey};
+use anser_base::{Error, Keyring, Result};
 use anser_host_protocol::TLS_NAME;
 use aws_lc_rs::hmac;
 use rcgen::{CertificateParams, DistinguishedName, DnType, KeyPair};
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 use uuid::Uuid;
 
-/// What comes before an Ed25519 key's 32 bytes in PKCS #8. See RFC 8410.
-const ED25519_PREFIX: &[u8] = b"\x30\x2e\x02\x01\x00\x30\x05\x06\x03\x2b\x65\x70\x04\x22\x04\x20";
 /// Hosts have pinned this along with the key, so it must never change.
 const SUBJECT: &str = "Anser gateway";
 
@@ -20,15 +18,15 @@ pub struct Credentials {
 }
 
 impl Credentials {
-    pub fn new(master_key: &MasterKey) -> Result<Self> {
-        let key = [ED25519_PREFIX, &master_key.derive("the gateway's key for hosts")].concat();
+    pub fn new(keyring: &Keyring) -> Result<Self> {
+        let key = keyring.ed25519_identity("the gateway's key for hosts");
         let (key, mut fields) = (KeyPair::try_from(key).map_err(Error::internal)?, CertificateParams::default());
         fields.distinguished_name = DistinguishedName::new();
         fields.distinguished_name.push(DnType::CommonName, SUBJECT);
         Ok(Self {
             certificate: fields.self_signed(&key).map_err(Error::internal)?.pem(),
             key: key.serialize_pem(),
-            secrets: hmac::Key::new(hmac::HMAC_SHA256, &master_key.derive("the secrets of hosts and runners")),
+            secrets: hmac::Key::new(hmac::HMAC_SHA256, &keyring.identity("the secrets of hosts and runners")),
         })
     }
 

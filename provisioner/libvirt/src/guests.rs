@@ -82,7 +82,7 @@ impl Libvirt {
                     let _turn = link.receiving.lock().await;
                     has_sent = is_next || std::mem::replace(&mut has_waited, true);
                     if has_sent {
-                        link.send_image(image, &self.image_file(image)).await?;
+                        link.send_image(image, &self.image_file(image).await?).await?;
                     }
                     deadline = Instant::now() + BUSY_FOR;
                 }

@@ -1,6 +1,6 @@
 //! The operator's disk images. A host is sent one when it first needs it.
 
-use std::{io, path::PathBuf};
+use std::{collections::HashSet, io, path::PathBuf};
 
 use anser_base::{Code, Error, Name, Result, Sha256, Time, Unscoped};
 use anser_host_protocol::{Digest, qcow2};
@@ -19,6 +19,7 @@ use crate::{
 
 /// The image that jobs, workspaces and model workers run in. Tenants do not see it.
 pub const RUNNER: &str = "anser-runner";
+const ROOT: &str = "vm-images";
 const DEFAULT_USER: &str = "anser";
 const MAX_IMAGES: usize = 1000;
 const MAX_FILE_BYTES: u64 = 256 << 30;
@@ -58,6 +59,10 @@ impl From<&image::Model> for Image {
     }
 }
 
+fn path(digest: impl std::fmt::Display) -> String {
+    format!("{ROOT}/{digest}.qcow2")
+}
+
 fn refused(why: impl std::fmt::Display) -> Error {
     Code::InvalidRequest.because(format!("the image is refused, as {why}"))
 }
@@ -66,23 +71,28 @@ impl Libvirt {
     /// Follows the table, and removes the files that it no longer has.
     pub(crate) async fn load_images(&self) -> Result<()> {
         let rows = image::Entity::everywhere().all(self.database.read()).await?;
-        for entry in std::fs::read_dir(&self.settings.image_folder).into_iter().flatten() {
+        for entry in std::fs::read_dir(self.blobs.local_folder(&ROOT.into())).into_iter().flatten() {
             let path = entry?.path();
             let digest = path.file_stem().filter(|_| path.extension().is_some_and(|it| it == "qcow2"));
             if digest.is_some_and(|digest| rows.iter().all(|row| *digest != *row.sha256)) {
                 tokio::fs::remove_file(path).await?;
             }
         }
-        *self.images.lock() = rows.into_iter().map(|row| (row.name.clone(), row)).collect();
+        let kept: HashSet<_> = rows.iter().map(|row| row.sha256.clone()).collect();
+        let images = rows.into_iter().map(|row| (row.name.clone(), row)).collect();
+        let before = std::mem::replace(&mut *self.images.lock(), images);
+        for gone in before.into_values().filter(|row| !kept.contains(&row.sha256)) {
+            self.blobs.remove_all(&path(&gone.sha256).into()).await?;
+        }
         Ok(())
     }
 
     pub(crate) fn drafts(&self) -> PathBuf {
-        self.settings.image_folder.join("unfinished")
+        self.blobs.local_folder(&ROOT.into()).join("unfinished")
     }
 
-    pub(crate) fn image_file(&self, digest: &Digest) -> PathBuf {
-        self.settings.image_folder.join(format!("{digest}.qcow2"))
+    pub(crate) async fn image_file(&self, digest: &Digest) -> Result<PathBuf> {
+        self.blobs.fetch(&path(digest).into()).await
     }
 
     pub(crate) fn runner_image(&self) -> Result<BootImage> {
@@ -114,7 +124,8 @@ impl Libvirt {
         let (draft, file_bytes, disk_bytes) = self.receive(file, &digest).await?;
 
         let _alone = self.changing.lock().await;
-        draft.persist(self.image_file(&digest)).map_err(io::Error::from)?;
+        draft.persist(self.blobs.local_folder(&path(&digest).into())).map_err(io::Error::from)?;
+        self.blobs.publish(&path(&digest).into()).await?;
         let (sha256, file_bytes, disk_bytes) = (digest.to_string(), file_bytes.cast_signed(), disk_bytes.cast_signed());
         let row =
             image::Model { name, sha256, file_bytes, disk_bytes, needs_bios, login, created_at: self.clock.now() };

@@ -19,12 +19,11 @@ mod workers;
 use std::{
     collections::{BTreeMap, HashMap},
     net::IpAddr,
-    path::PathBuf,
     sync::{Arc, Weak},
     time::Duration,
 };
 
-use anser_base::{Clock, Code, Database, HostId, Name, Result, RunId, TenantId, VolumeId, secret::MasterKey};
+use anser_base::{Blobs, Clock, Code, Database, HostId, Name, Result, RunId, TenantId, VolumeId};
 use anser_host_protocol::{DiskCopy, Door, Id};
 pub use anser_host_protocol::{Gpu, Inventory, NumaNode, join};
 use anser_keeper::Request;
@@ -35,17 +34,16 @@ use anser_provisioner::{
 use anser_tenants::{Limits, Tenants};
 pub use hosts::{Host, Intent};
 pub use images::{Image, NewImage, RUNNER};
+pub use migration::SCHEMA;
 use parking_lot::Mutex;
-use sea_orm_migration::MigratorTrait;
 use tokio::{io::AsyncRead, sync::Notify};
 
 use self::{credentials::Credentials, link::Link, sightings::Sightings};
 
-/// How long the server's start waits for word from the hosts, so that endpoints in VMs find them open.
+/// How long a new leader waits for word from the hosts, so that endpoints in VMs find them open.
 const FIRST_REPORTS_WITHIN: Duration = Duration::from_secs(2);
 
 pub struct Settings {
-    pub image_folder: PathBuf,
     pub reach: Reach,
     pub log_bytes: u64,
 }
@@ -53,6 +51,7 @@ pub struct Settings {
 pub struct Services {
     pub database: Database,
     pub clock: Clock,
+    pub blobs: Blobs,
     pub tenants: Arc<Tenants>,
 }
 
@@ -60,6 +59,7 @@ pub struct Libvirt {
     this: Weak<Self>,
     database: Database,
     clock: Clock,
+    blobs: Blobs,
     tenants: Arc<Tenants>,
     settings: Settings,
     credentials: Credentials,
@@ -73,14 +73,17 @@ pub struct Libvirt {
 }
 
 impl Libvirt {
-    pub async fn open(services: Services, settings: Settings, master_key: &MasterKey) -> Result<Arc<Self>> {
-        let (Services { database, clock, tenants }, credentials) = (services, Credentials::new(master_key)?);
-        migration::Migrator::up(database.write_directly(), None).await?;
+    /// It knows no host and no image until it leads.
+    pub async fn open(services: Services, settings: Settings) -> Result<Arc<Self>> {
+        let Services { database, clock, blobs, tenants } = services;
+        let credentials = Credentials::new(&tenants.keyring)?;
+        database.upgrade(&[SCHEMA]).await?;
         let (links, images, changing, sightings, lodgers, changed) = Default::default();
-        let driver = Arc::new_cyclic(|this| Self {
+        Ok(Arc::new_cyclic(|this| Self {
             this: Weak::clone(this),
             database,
             clock,
+            blobs,
             tenants,
             settings,
             credentials,
@@ -90,14 +93,7 @@ impl Libvirt {
             sightings,
             lodgers,
             changed,
-        });
-        // There may be none.
-        let _ = tokio::fs::remove_dir_all(driver.drafts()).await;
-        driver.load_images().await?;
-        driver.load_hosts().await?;
-        let all_answer = || driver.joined().iter().all(|link| link.answers());
-        until(FIRST_REPORTS_WITHIN, all_answer).await;
-        Ok(driver)
+        }))
     }
 }
 
@@ -176,6 +172,22 @@ impl Driver for Libvirt {
 
     async fn stop_worker(&self, id: RunId) -> Option<Exit> {
         self.evict(id).await
+    }
+
+    async fn lead(&self) -> Result<()> {
+        // There may be none.
+        let _ = tokio::fs::remove_dir_all(self.drafts()).await;
+        // Those of an earlier term are no guide to what the bucket should lose.
+        self.images.lock().clear();
+        self.load_images().await?;
+        self.load_hosts().await?;
+        until(FIRST_REPORTS_WITHIN, || self.joined().iter().all(|link| link.answers())).await;
+        Ok(())
+    }
+
+    fn step_down(&self) {
+        self.links.lock().clear();
+        self.sightings.lock().keep_those_on(|_| false);
     }
 }
 

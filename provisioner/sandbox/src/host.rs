@@ -21,6 +21,8 @@ pub struct Host {
     pub cgroups: Option<Cgroups>,
     pub has_disk_images: bool,
     pub has_network: bool,
+    /// What it cannot enforce, each with what that would take.
+    pub shortcomings: Vec<String>,
 }
 
 pub fn search_path() -> String {
@@ -69,7 +71,7 @@ impl Host {
             .current_dir("/");
         uid.map(|uid| trial.uid(uid).gid(uid));
         let (confinement, cgroups) = (run(trial).await, Cgroups::find());
-        let host = Self {
+        let mut host = Self {
             processor: processor(),
             cpu_millis: std::thread::available_parallelism().map_or(1, usize::from) as u64 * 1000,
             memory_bytes: fact("/proc/meminfo", "MemTotal")
@@ -81,28 +83,31 @@ impl Host {
             cgroups: cgroups.as_ref().ok().cloned(),
             has_disk_images: uid.is_some() && opens("/dev/loop-control") && has("mkfs.ext4"),
             has_network: opens("/dev/net/tun") && has("slirp4netns") && has("nft"),
+            shortcomings: Vec::new(),
         };
+        let mut lacks = |what: &str| host.shortcomings.push(what.into());
+        if !settings.cards.is_empty() && settings.gpu_reset_command.is_none() {
+            lacks("a GPU's memory is not cleared between tenants: that needs gpu_reset_command");
+        }
+        if settings.is_for_workers_only {
+            return host;
+        }
         if let Err(error) = confinement {
-            tracing::warn!(
+            lacks(&format!(
                 "jobs and workspaces cannot run: they need bubblewrap 0.8 or later, and user namespaces ({error})"
-            );
+            ));
             return host;
         }
         if let Err(error) = cgroups {
-            tracing::warn!(
+            lacks(&format!(
                 "workloads' CPU is not limited, and their memory only for each process: there is no cgroup to use ({error})"
-            );
+            ));
         }
         if !host.has_disk_images {
-            tracing::warn!(
-                "workloads' disks are only measured now and then: hard limits need root, loop devices and mkfs.ext4"
-            );
+            lacks("workloads' disks are only measured now and then: hard limits need root, loop devices and mkfs.ext4");
         }
         if !host.has_network && (settings.reach.public || !settings.reach.ranges.is_empty()) {
-            tracing::warn!("workloads have no network: that needs slirp4netns, nft and /dev/net/tun");
-        }
-        if !settings.cards.is_empty() && settings.gpu_reset_command.is_none() {
-            tracing::warn!("a GPU's memory is not cleared between tenants: that needs gpu_reset_command");
+            lacks("workloads have no network: that needs slirp4netns, nft and /dev/net/tun");
         }
         host
     }

@@ -48,7 +48,12 @@ pub struct Settings {
     /// In a VM, which has a firewall around it, a workload is on the machine's own network.
     pub shares_network: bool,
     pub log_bytes: u64,
+    /// For one of many gateways. No other could take over a workload or a volume that is on its machine.
+    pub is_for_workers_only: bool,
 }
+
+/// Within the data folder.
+pub const VOLUMES: &str = "sandbox/volumes";
 
 pub struct Sandbox {
     settings: Settings,
@@ -70,10 +75,16 @@ impl Sandbox {
     /// Finds the runs that an earlier gateway left, and logs what this host cannot enforce.
     pub async fn open(settings: Settings, outbound: Outbound) -> io::Result<Self> {
         let (folder, host) = (settings.data_folder.join("sandbox"), Host::probe(&settings).await);
+        host.shortcomings.iter().for_each(|it| tracing::warn!("{it}"));
         let (cards, images) = (Cards::new(&settings), Images::new(&folder, outbound));
         let sandbox =
             Self { settings, folder, host, cards, images, workers: Children::default(), seen: Arc::default() };
         sandbox.find_runs().await.map(|()| sandbox)
+    }
+
+    /// What a sandbox on this host could not enforce. It leaves the runs alone, so a server may be using them.
+    pub async fn shortcomings(settings: &Settings) -> Vec<String> {
+        Host::probe(settings).await.shortcomings
     }
 
     fn program(&self) -> PathBuf {
@@ -106,6 +117,10 @@ impl Driver for Sandbox {
     }
 
     fn check_usable(&self) -> Result<()> {
+        if self.settings.is_for_workers_only {
+            let why = "an installation with many gateways runs containers only on Kubernetes; ask for a VM instead";
+            return Err(Code::InvalidRequest.because(why));
+        }
         let unusable =
             || Code::Unavailable.because("this server cannot make sandboxes; the operator finds the cause in its log");
         self.host.can_confine.then_some(()).ok_or_else(unusable)
@@ -152,5 +167,9 @@ impl Driver for Sandbox {
         let exit = self.workers.stop(id).await;
         self.cards.users.lock().remove(&id);
         exit
+    }
+
+    async fn remove_tenant(&self, tenant: TenantId) -> Result<()> {
+        self.images.remove_all_of(tenant).await
     }
 }

@@ -117,6 +117,7 @@ impl Runner {
             gpu_reset_command: None,
             reach: Reach { public: false, ranges: Vec::new() },
             shares_network: true,
+            is_for_workers_only: false,
             log_bytes,
         };
         let anywhere = Outbound::new(Policy { allowed: vec![IpNet::default()] });

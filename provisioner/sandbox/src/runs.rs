@@ -68,7 +68,7 @@ impl Sandbox {
     }
 
     pub(crate) fn volume_at(&self, volume: VolumeId) -> PathBuf {
-        self.folder.join(format!("volumes/{volume}"))
+        self.settings.data_folder.join(crate::VOLUMES).join(volume.to_string())
     }
 
     pub(crate) async fn find_runs(&self) -> io::Result<()> {

@@ -8,11 +8,11 @@ use futures_util::{StreamExt, TryStreamExt, future::OptionFuture, stream};
 use sea_orm::{ColumnTrait, QueryFilter};
 
 use crate::{
-    Image, Isolation, Kind, Pace, Provisioner, Run, archives,
+    Image, Isolation, Kind, Pace, Provisioner, Run,
     entity::{status::Model as Row, volume, workload},
     environments, keeper_error,
     spec::Spec,
-    volumes,
+    volumes, workloads,
 };
 
 /// A keeper may be its tenant's to stall.
@@ -47,7 +47,7 @@ impl Provisioner {
         let mut keeper = driver.open(id, Request::Begin).await?;
         match (keeper.answer().await.map_err(keeper_error)?, row.demand.archive) {
             (false, _) => Ok(()),
-            (true, Some(archive)) => keeper.send_stream(archives::read(self.archive_file(archive)).await?).await,
+            (true, Some(archive)) => keeper.send_stream(self.read_archive(archive).await?).await,
             (true, None) => keeper.send_stream(stream::empty()).await,
         }
         .map_err(keeper_error)
@@ -145,7 +145,8 @@ impl Provisioner {
 
     /// Takes the rest of the log and the output, and removes the run. Returns the output's size.
     pub(super) async fn finish(&self, row: &Row, run: RunId, has_ended: bool) -> Result<u64> {
-        let (tenant, output) = (row.tenant_id, self.output_file(row.tenant_id, row.id));
+        // The last leader may have got halfway.
+        let (tenant, output) = (row.tenant_id, self.blobs.fetch(&workloads::output_path(row.tenant_id, row.id)).await?);
         if has_ended {
             let _ = within(PATIENCE, self.copy_log(row, run)).await;
         }
@@ -165,7 +166,11 @@ impl Provisioner {
                 )?;
             }
         }
+        self.blobs.publish(&workloads::prefix(tenant, row.id)).await?;
         self.drivers.of(row.isolation()).remove(run).await?;
+        if !has_ended {
+            self.drivers.of(row.isolation()).remove_half_started(tenant, run).await?;
+        }
         if row.kind == Kind::Vm && !row.progress.has_ever_run {
             self.forget_unmade_disk(row).await?;
         }

@@ -157,6 +157,8 @@ impl Reconciler {
         // Before the driver is asked, so that it has seen whatever these have done.
         self.tasks.values_mut().for_each(Tasks::collect);
         let Some(seen) = self.provisioner.observe() else { return Ok(()) };
+        // After the driver is asked, so that no run of a later leader is taken for an orphan.
+        self.provisioner.database.check_lead(self.provisioner.database.read()).await?;
         let (now, mut rows, mut stints) = (self.provisioner.clock.now(), stored.clone(), Vec::new());
         for row in &mut rows {
             if let Some(run) = row.progress.run {

@@ -11,9 +11,10 @@ use reqwest::{
 use tokio_util::io::ReaderStream;
 
 use crate::{
-    Client, Error,
+    Client, Download, Error,
     transport::{Result, parse, send},
     types::*,
+    workload_calls::download,
 };
 
 const UPLOAD_CHUNK_BYTES: usize = 256 << 10;
@@ -155,6 +156,11 @@ impl Client {
         self.delete(&["keys", name]).await
     }
 
+    /// All that the tenant has, as a zip archive.
+    pub async fn export(&self, query: &ExportQuery) -> Result<Download> {
+        download(self.manage(Method::GET, &["export"])?.query(query)).await
+    }
+
     pub async fn audit_log(&self, page: &PageQuery) -> Result<List<AuditEvent>> {
         self.page(&["audit"], page).await
     }
@@ -176,6 +182,24 @@ impl Client {
 
     pub async fn update_tenant(&self, name: &str, update: &TenantUpdate) -> Result<Tenant> {
         self.write(Method::PATCH, &["operator", "tenants", name], update).await
+    }
+
+    /// It must be suspended. Its financial records are kept.
+    pub async fn delete_tenant(&self, name: &str) -> Result<()> {
+        self.delete(&["operator", "tenants", name]).await
+    }
+
+    /// A zip archive.
+    pub async fn export_tenant(&self, name: &str, query: &ExportQuery) -> Result<Download> {
+        download(self.manage(Method::GET, &["operator", "tenants", name, "export"])?.query(query)).await
+    }
+
+    pub async fn gateways(&self) -> Result<Vec<Gateway>> {
+        self.all(&["operator", "gateways"]).await
+    }
+
+    pub async fn rotate_keyring(&self, rotation: &NewKeyringRotation) -> Result<KeyringRotation> {
+        self.write(Method::POST, &["operator", "keyring", "rotate"], rotation).await
     }
 
     pub async fn create_tenant_key(&self, tenant: &str, key: &NewKey) -> Result<CreatedKey> {

@@ -21,7 +21,7 @@ pub type Download = std::pin::Pin<Box<dyn Stream<Item = io::Result<Bytes>> + Sen
 /// Its binary messages are the connection's bytes.
 pub type Tunnel = WebSocketStream<reqwest::Upgraded>;
 
-async fn download(request: RequestBuilder) -> Result<Download> {
+pub(crate) async fn download(request: RequestBuilder) -> Result<Download> {
     Ok(Box::pin(accepted(request).await?.bytes_stream().map_err(io::Error::other)))
 }
 

@@ -14,6 +14,17 @@ pub struct Outputs {
     pub tokens: u64,
     /// The request's share of the runs that it was in.
     pub engine_time: Duration,
+    pub timing: Timing,
+}
+
+/// Where a request's time went.
+#[derive(Debug, Clone, Copy, Default, PartialEq)]
+pub struct Timing {
+    pub queue: Duration,
+    /// From sending its batch to reading the reply.
+    pub worker: Duration,
+    /// The part of that in which the engine ran the whole batch.
+    pub engine: Duration,
 }
 
 pub(crate) type Answer = Result<Outputs>;

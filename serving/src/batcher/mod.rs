@@ -25,8 +25,8 @@ use anser_tensor::{
 };
 pub(crate) use cost::run_budget;
 use foldhash::HashMap;
-pub use job::Outputs;
 pub(crate) use job::{Answer, Caller, Ended, Job};
+pub use job::{Outputs, Timing};
 use parking_lot::Mutex;
 pub(crate) use queue::MAX_BATCH_BYTES;
 pub(crate) use recovery::Loss;
@@ -85,6 +85,8 @@ struct Resident {
     phase: Phase,
     /// When it last became ready or finished a run.
     last_used: Instant,
+    /// When its latest batch was sent.
+    sent_at: Instant,
     queue: Queue,
     curve: CostCurve,
     last_request_nanos: u64,
@@ -151,6 +153,7 @@ impl Batcher {
             is_first,
             phase,
             last_used: now,
+            sent_at: now,
             queue: Queue::default(),
             curve,
             last_request_nanos: u64::MAX,
@@ -226,7 +229,7 @@ impl Batcher {
             Some(job) if job.suspect && suspect_in_flight => return self.runnable.push_back(slot),
             Some(job) => now.saturating_duration_since(job.queued_at),
         };
-        resident.phase = Phase::Running;
+        (resident.phase, resident.sent_at) = (Phase::Running, now);
         let revision = &resident.revision;
         let row_cap = revision.unbatched_reason().is_none().then(|| revision.rows_after(waited));
         let jobs = resident.queue.take_batch(row_cap, now, &mut self.ended);
@@ -318,7 +321,8 @@ impl Resident {
     fn finish_run(&mut self, jobs: Vec<Job>, result: BatchResult, now: Instant, ended: &mut Vec<Ended>) {
         let rows = jobs.iter().map(|job| batch::rows(&job.inputs).unwrap_or(1)).sum();
         self.measure(rows, &result);
-        let mut again = Vec::new();
+        let (mut again, worker) = (Vec::new(), now.saturating_duration_since(self.sent_at));
+        let timing = Timing { queue: Duration::ZERO, worker, engine: result.engine_time };
         // Time is shared out by tokens where there are any, and else by rows.
         let weight = |job: &Job, outcome: &Outcome| match outcome {
             Outcome::Answered { tokens: tokens @ 1.., .. } => u128::from(*tokens),
@@ -331,7 +335,8 @@ impl Resident {
             if job.is_wanted(now, ended) {
                 match outcome {
                     Outcome::Answered { outputs, tokens } => {
-                        job.end(Ok(Outputs { tensors: outputs, tokens: tokens.into(), engine_time }), ended)
+                        let timing = Timing { queue: self.sent_at.saturating_duration_since(job.queued_at), ..timing };
+                        job.end(Ok(Outputs { tensors: outputs, tokens: tokens.into(), engine_time, timing }), ended)
                     }
                     Outcome::Refused(reason) => job.end(Err(Code::InvalidRequest.because(reason)), ended),
                     Outcome::NoRoom => again.push(Job { alone: true, ..job }),

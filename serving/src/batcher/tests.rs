@@ -61,6 +61,7 @@ impl Bench {
             endpoint: EndpointId::generate(),
             name: Name::fixed("model"),
             model: Name::fixed("model"),
+            version_id: anser_base::VersionId::generate(),
             version: 1,
             deployed_at: Default::default(),
             source: Source {

@@ -128,6 +128,9 @@ impl<'a> Change<'a> {
         let turn = (place, pool.changing.lock().await);
         serving.check_running()?;
         serving.tenants.check_standing(by)?;
+        if serving.behind.lock().contains(&by.tenant()) {
+            serving.follow_tenant(pool, by.tenant()).await?;
+        }
         Ok(Self {
             old: find(serving.database.read(), by.tenant(), &name).await?,
             serving,
@@ -177,13 +180,10 @@ impl<'a> Change<'a> {
         if let Some(old) = self.stable() {
             self.serving.match_replicas(&stable, &old).await;
         }
-        let mut routing = Routing::new(stable, candidate);
+        let routing = Routing::new(stable, candidate, now);
         self.record(row, &launcher, action, routing.to_string()).await?;
-        {
-            let mut routes = self.pool.routes.write();
-            routing.history = routes.remove(&self.name).map(|old| old.into_history(now)).unwrap_or_default();
-            routes.insert(self.name.clone(), routing);
-        }
+        self.pool.switch(self.name.clone(), routing, now);
+        self.serving.tenants.mark_changed(self.by.tenant());
         self.serving.endpoint(self.by.tenant(), &self.name).await
     }
 
@@ -196,9 +196,9 @@ impl<'a> Change<'a> {
         beside: Option<&Revision>,
     ) -> Result<Arc<Route>> {
         let (model, mut version) = named_version(self.serving.database.read(), row.tenant_id, id).await?;
-        let source = self.serving.source(&version);
+        self.serving.fetch_files(&version).await?;
         let serves_it = |route: &&Arc<Route>| {
-            route.revision.source.folder == source.folder && route.revision.state() == State::Ready
+            route.revision.version_id == id && route.relay.is_none() && route.revision.state() == State::Ready
         };
         let live =
             self.pool.routes.read().get(&self.name).and_then(|routing| routing.routes().find(serves_it).cloned());
@@ -245,7 +245,7 @@ impl<'a> Change<'a> {
         detail: String,
     ) -> Result<()> {
         let (Serving { database, tenants, .. }, tenant) = (self.serving, row.tenant_id);
-        let transaction = database.write().await?;
+        let transaction = database.write_as_leader().await?;
         if let Some(new) = self.retuning.clone() {
             tuning::store(&transaction, &row, launcher.hardware(), new).await?;
         }

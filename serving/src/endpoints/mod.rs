@@ -1,18 +1,18 @@
 //! Endpoints, in the database and in memory together.
 
 mod deploy;
+mod follow;
 mod rollout;
 
 use std::sync::Arc;
 
-use anser_base::{Error, ModelId, Name, Page, PageRequest, Result, Scoped, TenantId, Time, Unscoped, VersionId};
+use anser_base::{Error, ModelId, Name, Page, PageRequest, Result, Scoped, TenantId, Time, VersionId};
 use anser_tenants::Member;
 pub use deploy::Deployment;
 use foldhash::HashMap;
 pub use rollout::Traffic;
 use sea_orm::{ColumnTrait, ConnectionTrait, Order, QueryFilter, QuerySelect};
 
-use self::rollout::Rollout;
 use crate::{
     Revision, Serving, Tuning,
     entity::{endpoint, model, version},
@@ -30,28 +30,6 @@ pub struct Endpoint {
 }
 
 impl Serving {
-    pub(crate) async fn restore_endpoints(&self) -> Result<()> {
-        for row in endpoint::Entity::everywhere().all(self.database.read()).await? {
-            let (pool, rollout) = (self.pool(row.tenant_id), Rollout::of(&row));
-            let launcher = self.launcher_for(&row);
-            let restore = async |id| {
-                let (model, version) = named_version(self.database.read(), row.tenant_id, id).await?;
-                let tuning = self.stored_tuning(&row, id, &launcher.hardware()).await?;
-                let revision = self.new_revision(&row, &launcher, model, &version, tuning)?;
-                // If this fails, it is in the log, and the endpoint shows that it cannot load.
-                let _ = self.fetch_engines_for(&revision.source).await;
-                Ok::<_, Error>(pool.add(revision, self.home(&pool, &launcher), None))
-            };
-            let candidate = match rollout.candidate {
-                Some((id, traffic)) => Some((restore(id).await?, traffic)),
-                None => None,
-            };
-            let routing = Routing::new(restore(rollout.stable).await?, candidate);
-            pool.routes.write().insert(row.name, routing);
-        }
-        Ok(())
-    }
-
     fn new_revision(
         &self,
         row: &endpoint::Model,
@@ -68,6 +46,7 @@ impl Serving {
             endpoint: row.id,
             name: row.name.clone(),
             model,
+            version_id: version.id,
             version: version.number.cast_unsigned(),
             source: Source { execution, ..self.source(version) },
             signature: signature.0,
@@ -124,7 +103,7 @@ impl Serving {
     pub async fn delete_endpoint(&self, by: &Member, name: &Name) -> Result<()> {
         let pool = self.pool(by.tenant());
         let _changing = pool.changing.lock().await;
-        let transaction = self.database.write().await?;
+        let transaction = self.database.write_as_leader().await?;
         let doomed = endpoint::Entity::delete_of(by.tenant()).filter(endpoint::Column::Name.eq(name.clone()));
         if doomed.exec(&transaction).await?.rows_affected == 0 {
             return Err(Error::not_found("endpoint", name));
@@ -132,6 +111,7 @@ impl Serving {
         self.tenants.audit(&transaction, by.actor(), "endpoint.delete", name.as_str(), String::new()).await?;
         transaction.commit().await?;
         pool.routes.write().remove(name);
+        self.tenants.mark_changed(by.tenant());
         Ok(())
     }
 }

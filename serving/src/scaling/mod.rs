@@ -40,7 +40,7 @@ impl Serving {
         let pools: Vec<_> = self.pools.read().values().cloned().collect();
         for pool in pools {
             let routes: Vec<_> = pool.routes.read().values().flat_map(|routing| routing.routes().cloned()).collect();
-            routes.iter().for_each(|route| self.scale(route, Instant::now()));
+            routes.iter().filter(|route| route.relay.is_none()).for_each(|route| self.scale(route, Instant::now()));
         }
     }
 

@@ -53,7 +53,10 @@ impl Tenants {
     pub async fn invite_as_operator(&self, by: &Operator, email: Email, offer: Offer) -> Result<(Invitation, Secret)> {
         let place = match offer {
             Offer::Operator => None,
-            Offer::Member { tenant, role } => Some((self.tenant(by, &tenant).await?.id, role)),
+            Offer::Member { tenant, role } => {
+                let tenant = self.tenant(by, &tenant).await?;
+                tenant.check_not_deleted().map(|()| Some((tenant.id, role)))?
+            }
         };
         self.commit_invitation(by.actor(place.map(|(tenant, _)| tenant)), None, email, place).await
     }

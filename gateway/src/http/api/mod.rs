@@ -3,8 +3,10 @@
 mod access;
 mod billing;
 mod endpoints;
+mod export;
 mod gate;
 mod idempotency;
+mod installation;
 mod models;
 mod multipart;
 mod operator;
@@ -39,6 +41,8 @@ pub fn routes(config: &mut ServiceConfig) {
     access::routes(config);
     billing::routes(config);
     endpoints::routes(config);
+    export::routes(config);
+    installation::routes(config);
     models::routes(config);
     operator::routes(config);
     tuning::routes(config);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use actix_web::{
-    get, patch, post,
+    delete, get, patch, post,
     web::{Data, Path, Query},
 };
 use anser_base::{Code, Result};
@@ -15,7 +15,7 @@ use anser_client::types::{
 use anser_tenants::{Limits, RateLimit};
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{Reply, access::parse_key, billing::parsed, created, list, ok, page, render};
+use super::{Reply, access::parse_key, billing::parsed, created, deleted, list, ok, page, render};
 use crate::{
     http::{auth::AsOperator, body::Json},
     server::App,
@@ -23,7 +23,7 @@ use crate::{
 
 pub fn routes(config: &mut ServiceConfig) {
     config.service(list_tenants).service(create_tenant).service(get_tenant).service(update_tenant);
-    config.service(create_tenant_key);
+    config.service(delete_tenant).service(create_tenant_key);
     config.service(list_operator_keys).service(rotate_operator_key).service(list_all_audit_events);
 }
 
@@ -63,6 +63,19 @@ async fn update_tenant(by: AsOperator, app: Data<App>, name: Path<String>, body:
         app.billing.currency(),
         app.billing.update_customer(&by, &name.parse()?, terms(plan, account)?, access).await?,
     ))
+}
+
+/// Delete a suspended tenant, with all that it has but for its financial records and its audit log.
+///
+/// Its access and its charges end now, and its files are removed soon after. Its name stays taken.
+#[utoipa::path(responses((status = 204)))]
+#[delete("/operator/tenants/{name}")]
+async fn delete_tenant(by: AsOperator, app: Data<App>, name: Path<String>) -> Reply {
+    let tenant = app.tenants.tenant(&by, &name.parse()?).await?;
+    app.provisioner.check_shares_nothing(tenant.id).await?;
+    app.exports.check_none_of(tenant.id)?;
+    app.billing.delete_customer(&by, &tenant.name).await?;
+    deleted()
 }
 
 /// Create a key for a tenant that has lost its own.

@@ -17,6 +17,7 @@ pub fn tenant(currency: Currency, Customer { tenant, account: own }: Customer) -
         limits: limits(tenant.limits),
         account: account(currency, own),
         created_at: tenant.created_at,
+        deleted_at: tenant.deleted_at,
     }
 }
 

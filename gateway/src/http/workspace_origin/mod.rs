@@ -20,8 +20,9 @@ use super::{
     auth,
     browser::{self, WORKSPACE},
     error::Problem,
+    forward,
 };
-use crate::server::App;
+use crate::{cluster::Venue, server::App};
 
 const ENTRANCE: &str = "/.anser/enter";
 
@@ -70,6 +71,9 @@ pub fn routes(config: &mut web::ServiceConfig) -> &mut web::ServiceConfig {
 }
 
 async fn serve(app: Data<App>, request: HttpRequest, body: Payload) -> Result<HttpResponse, Problem> {
+    if let Venue::Leader(leader) = forward::venue(&app).await? {
+        return Ok(forward::pass(&app, *leader, &request, body.into_inner()).await?);
+    }
     let workspace = app
         .origins
         .workspace_at(request.headers())

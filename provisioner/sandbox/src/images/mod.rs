@@ -79,6 +79,10 @@ impl Images {
         })
     }
 
+    pub async fn remove_all_of(&self, tenant: TenantId) -> Result<()> {
+        Ok(disks::remove(&self.folder.join(tenant.to_string())).await?)
+    }
+
     async fn forget_unused(&self) -> Result<()> {
         let entries = |folder: &Path| fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
         let in_use: HashSet<_> = entries(&self.runs).filter_map(|run| fs::read_link(run.join(LINK)).ok()).collect();

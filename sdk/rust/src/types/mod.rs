@@ -5,6 +5,7 @@
 mod access;
 mod account;
 mod billing;
+mod installation;
 mod invoices;
 mod plans;
 mod serving;
@@ -17,6 +18,7 @@ mod workloads;
 pub use access::*;
 pub use account::*;
 pub use billing::*;
+pub use installation::*;
 pub use invoices::*;
 pub use plans::*;
 use serde::{Deserialize, Deserializer, Serialize};

@@ -53,6 +53,9 @@ pub struct Tenant {
     pub limits: Limits,
     pub account: Account,
     pub created_at: DateTime<Utc>,
+    /// Of a deleted tenant only the name, the financial records and the audit log are kept.
+    #[serde(default)]
+    pub deleted_at: Option<DateTime<Utc>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
