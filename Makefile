@@ -13,9 +13,11 @@ FOR_HOST := --locked --manifest-path provisioner/host/Cargo.toml
 TOOLS := infra/scripts/with-tools
 POSTGRES := infra/scripts/with-postgres
 SDK_MYPY := mypy --config-file sdk/python/pyproject.toml --python-executable
-SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infra tests/vfio sdk/python/generate sdk/python/fetch-wheels) $(wildcard provisioner/src/*.sh)
+SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infra tests/vfio sdk/python/generate sdk/python/fetch-wheels serving/tensor/fuzz/run) \
+	$(wildcard provisioner/src/*.sh tests/support/*.sh infra/package/*/post* infra/package/*/pre*) \
+	$(addprefix infra/package/,install set-up-user stop-all)
 
-.PHONY: test lint build engines test-crates test-server test-schema test-rust-package test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe openapi bench bench-billing bench-workloads bench-vms bench-lists footprint
+.PHONY: test lint build engines test-crates test-server test-schema test-rust-package test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe test-drills test-install fuzz package openapi bench bench-operation bench-billing bench-workloads bench-vms bench-lists footprint
 
 # One cargo at a time. The suites mostly wait, so two run side by side once everything is built.
 test:
@@ -38,6 +40,10 @@ lint:
 	$(TOOLS) npm run --silent --prefix gateway/portal lint
 	$(TOOLS) npm run --silent --prefix tests/node lint
 	$(TOOLS) shellcheck --external-sources $(SCRIPTS)
+	cargo fmt --check --manifest-path serving/tensor/fuzz/Cargo.toml
+	infra/scripts/check-chart
+	infra/scripts/check-compose
+	infra/scripts/check-licences
 
 # With the same features as the crates' tests, so that nothing is compiled twice.
 build:
@@ -93,6 +99,23 @@ test-vfio: engines build-host
 test-stripe:
 	cargo test --locked --workspace -- --ignored on_a_stripe_sandbox
 
+# Not part of `make test`: each drill takes a minute or so.
+test-drills: engines
+	ANSER_BIN=$(DEBUG) $(TOOLS) $(POSTGRES) pytest tests -m drill $(PYTEST_ARGS)
+
+# Not part of `make test`: it needs the release build.
+test-install: package
+	$(TOOLS) infra/scripts/test-install $(PYTEST_ARGS)
+
+# Ten minutes for each decoder.
+fuzz:
+	serving/tensor/fuzz/run
+
+package:
+	cargo build --locked --release
+	$(TOOLS) cargo build $(FOR_HOST) --release
+	ANSER_BIN=$(RELEASE) ANSER_HOST_BIN=$(RELEASE)-host infra/package/build dist
+
 openapi: build
 	$(DEBUG) openapi >sdk/openapi.json
 	$(TOOLS) sdk/python/generate
@@ -101,6 +124,10 @@ openapi: build
 bench:
 	cargo build --locked --release
 	ANSER_BIN=$(RELEASE) infra/bench/all
+
+bench-operation:
+	cargo build --locked --release
+	for each in soak connections instructions tenants; do ANSER_BIN=$(RELEASE) infra/bench/$$each || exit; done
 
 bench-billing:
 	cargo build --locked --release

@@ -33,6 +33,7 @@ PUBLIC, ANYONE, MEMBER, OPERATOR = "no key", "any credential", "any tenant's cre
 # What a signature admits is in test_payments.py and test_hosts.py.
 SIGNED = "Stripe's signature, or a host's"
 USER = "a sign-in"
+OWNER = "every scope that shows something"
 # What these admit is in test_users.py and test_portal_accounts.py.
 PROOF = "a password, a link or a provider's word"
 UNGUARDED = [PUBLIC, SIGNED, PROOF]
@@ -255,6 +256,11 @@ OPERATIONS = [
     Operation("GET", "operator/keys", OPERATOR),
     Operation("POST", "operator/keys", OPERATOR, {"grace_seconds": 3600}, 201),
     Operation("GET", "operator/audit", OPERATOR),
+    Operation("GET", "operator/gateways", OPERATOR),
+    Operation("POST", "operator/keyring/rotate", OPERATOR, {}),
+    Operation("GET", "export", OWNER, stranger=200),
+    Operation("GET", f"{TENANT}/export", OPERATOR),
+    Operation("DELETE", "operator/tenants/{leaving}", OPERATOR, success=204),
 ]
 GUARDED = [operation for operation in OPERATIONS if operation.needs not in UNGUARDED]
 VM = "vms/{private-vm}"
@@ -318,6 +324,8 @@ class Callers:
             return [self.server.operator, *(client for client, _ in self.members if client.key)]
         if needs == ANYONE:
             return []
+        if needs == OWNER:
+            return [self.server.operator, *(it for it, scopes in self.members if scopes != ROLES["owner"])]
         weak = [] if needs == MEMBER else [client for client, scopes in self.members if not scopes & needs]
         return [self.server.operator, self.outsider, *weak]
 
@@ -327,7 +335,9 @@ class Callers:
         if needs == USER:
             return [self.user]
         operator, member = self.server.operator, self.only["audit"]
-        return {OPERATOR: [operator], MEMBER: [member], ANYONE: [operator, member]}[needs]
+        return {OPERATOR: [operator], OWNER: [self.owner], MEMBER: [member], ANYONE: [operator, member]}[
+            needs
+        ]
 
 
 class World(Callers):
@@ -361,6 +371,7 @@ class World(Callers):
             201
         )
         owner.new_key("private-spare")
+        server.tenant(name="leaving").update(suspended=True)
         self.add_workloads()
         self.add_people()
         self.issue_keys()

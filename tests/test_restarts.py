@@ -146,3 +146,11 @@ def test_everything_that_was_set_up_survives_a_restart(start_server, database_ur
     assert server.operator.key == operator_key
     revoked.get("whoami").problem(401, "unauthenticated")
     suspended.get("models").problem(403, "tenant_suspended")
+
+
+def test_an_ordinary_start_and_stop_log_no_error(start_server):
+    server = start_server()
+    server.tenant().spend(1)
+    server.stop()
+
+    assert "ERROR" not in server.log

@@ -1,0 +1,57 @@
+"""An installation with one of everything that must outlast a backup, a move or a change of keys."""
+
+from decimal import Decimal
+
+from support import archives, models
+from support.api import Client
+from support.gateways import ROW, flags, through
+from support.users import new_member
+from support.workloads import new_volume, submit
+
+PRINT_SECRET = {"script": 'echo "$WORD"', "secrets": {"WORD": "word"}}
+
+
+def beside(server, *command, **settings):
+    """The arguments of a command that works on a server's data."""
+    return [*command, *flags(server.settings | settings)]
+
+
+class Furnished:
+    def __init__(self, server):
+        self.tenant = tenant = server.prepaid_tenant("10")
+        self.operator_key = server.operator.key
+        tenant.deploy("double", models.scale(2))
+        tenant.put("secrets/word", {"value": "honk"}).expect()
+        self.volumes = new_volume(tenant, "data", {"kept": b"kept"})
+        self.job = submit(tenant, 'echo logged; echo made >"$ANSER_OUTPUT/result"', name="first")
+        self.job.reaches("succeeded")
+        self.person = new_member(tenant)
+        self.token = tenant.post("tokens", {}).expect(201)["token"]
+        self.revoked = tenant.new_key("revoked")
+        tenant.delete("keys/revoked").expect(204)
+        self.answered = 0
+        self.call(tenant, 3)
+
+    def call(self, tenant, times):
+        for _ in range(times):
+            assert tenant.infer("double", ROW).expect()["outputs"][0]["data"] == [2, 4]
+        self.answered += times
+
+    def check_at(self, server):
+        tenant = through(server, self.tenant)
+        self.call(tenant, 1)
+        self.call(Client(server, self.token), 1)
+        through(server, self.revoked).get("whoami").expect(401)
+        through(server, self.person).get("models").expect()
+        through(server, self.person).elsewhere().sign_in().expect(201)
+        assert server.operator.key == self.operator_key
+
+        assert tenant.get("jobs/first/logs").text == "logged\n"
+        assert archives.unpack(tenant.get("jobs/first/output")) == {"result": b"made\n"}
+        assert submit(tenant, **PRINT_SECRET).printed() == "honk\n"
+        script = "cat /volumes/data/kept; touch /volumes/data/kept"
+        assert submit(tenant, script, volumes=self.volumes).printed() == "kept"
+
+        assert tenant.billed() == self.answered
+        assert tenant.balance() == 10 - self.answered * Decimal("0.01")
+        assert server.differences() == []
