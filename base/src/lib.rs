@@ -21,7 +21,8 @@ mod scope;
 pub mod secret;
 #[cfg(feature = "testing")]
 pub mod testing;
-#[cfg(all(test, feature = "testing"))]
+#[cfg(test)]
+#[cfg(feature = "testing")]
 mod tests;
 mod upgrade;
 

@@ -111,5 +111,5 @@ fn read(chain_file: &Path, key_file: &Path) -> Result<CertifiedKey> {
     let key =
         key.with_context(|| format!("tls_key: {} holds no unencrypted private key in PEM", key_file.display()))?;
     CertifiedKey::from_der(chain, key, &provider())
-        .context("tls_key is not the key of the first certificate in tls_cert")
+        .with_context(|| format!("tls_key: {} is not the key of the first certificate in tls_cert", key_file.display()))
 }
