@@ -12,17 +12,18 @@ HOST := $(CARGO_TARGET_DIR)/debug/anser-host
 FOR_HOST := --locked --manifest-path provisioner/host/Cargo.toml
 TOOLS := infra/scripts/with-tools
 POSTGRES := infra/scripts/with-postgres
+OPERATION := $(patsubst %,tests/test_%.py,backup doctor gateways keyring leaving telemetry tls)
 SDK_MYPY := mypy --config-file sdk/python/pyproject.toml --python-executable
 SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infra tests/vfio sdk/python/generate sdk/python/fetch-wheels serving/tensor/fuzz/run) \
 	$(wildcard provisioner/src/*.sh tests/support/*.sh infra/package/*/post* infra/package/*/pre*) \
 	$(addprefix infra/package/,install set-up-user stop-all)
 
-.PHONY: test lint build engines test-crates test-server test-schema test-rust-package test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe test-drills test-install fuzz package openapi bench bench-operation bench-billing bench-workloads bench-vms bench-lists footprint
+.PHONY: test lint build engines test-crates test-server test-operation test-schema test-rust-package test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe test-drills test-install fuzz package openapi bench bench-operation bench-billing bench-workloads bench-vms bench-lists footprint
 
 # One cargo at a time. The suites mostly wait, so two run side by side once everything is built.
 test:
 	$(MAKE) --jobs=1 lint test-crates test-host engines
-	$(MAKE) --jobs=2 --keep-going $(addprefix --assume-old=,build build-host engines) test-kubernetes test-server test-vm test-schema
+	$(MAKE) --jobs=2 --keep-going $(addprefix --assume-old=,build build-host engines) test-server test-kubernetes test-vm test-operation test-schema
 
 lint:
 	$(TOOLS) cargo fmt --all --check
@@ -62,7 +63,11 @@ test-server: engines
 	infra/bench/make-models
 	sdk/python/fetch-wheels
 	$(TOOLS) sh -c 'HF_HUB_DISABLE_TELEMETRY=1 $$TEST_PYTHON tests/fetch_models.py'
-	ANSER_BIN=$(DEBUG) $(TOOLS) $(POSTGRES) pytest tests $(PYTEST_ARGS)
+	ANSER_BIN=$(DEBUG) $(TOOLS) $(POSTGRES) pytest tests $(addprefix --ignore=,$(OPERATION)) $(PYTEST_ARGS)
+
+# The same for an operator's work, with real Redis, S3 and Prometheus.
+test-operation: engines
+	ANSER_BIN=$(DEBUG) $(TOOLS) $(POSTGRES) pytest $(OPERATION) $(PYTEST_ARGS)
 
 # On the cluster that ANSER_TEST_KUBECONFIG names, or else on one that is started for the run.
 test-kubernetes: engines

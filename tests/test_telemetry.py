@@ -295,6 +295,10 @@ def test_counters_follow_the_models_and_outlast_their_endpoints(server, tenant):
     ready = server.total("anser_endpoints", state="ready")
     with_double(tenant)
     until(lambda: server.total("anser_endpoints", state="ready") == ready + 1, "the endpoint is counted")
+    # The counters lag by a second, so earlier tests' runs are in them only once this one is.
+    earlier_rows = counters()[1]
+    tenant.infer("double", request([[1, 2]] * 5000)).expect()
+    until(lambda: counters()[1] >= earlier_rows + 5000, "the counters have caught up")
     runs, rows, failures = counters()
 
     tenant.infer("double", request([[1, 2]] * 3)).expect()

@@ -1047,7 +1047,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List the gateways, on one page. One that has been silent for 30 seconds is struck off. */
+        /** List the gateways. One that has been silent for 30 seconds is struck off. */
         get: operations["list_gateways"];
         put?: never;
         post?: never;
@@ -7682,7 +7682,12 @@ export interface operations {
     };
     list_gateways: {
         parameters: {
-            query?: never;
+            query?: {
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description From 1 to 1000. The default is 100. */
+                limit?: number;
+            };
             header?: never;
             path?: never;
             cookie?: never;

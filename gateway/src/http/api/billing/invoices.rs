@@ -109,7 +109,10 @@ async fn issue_credit_note(
 #[utoipa::path(responses((status = 200, body = Closing)))]
 #[post("/operator/billing/close")]
 async fn close_months(_: AsOperator, app: Data<App>, _: Json<NoFields>) -> Reply {
-    ok(Closing { invoices_issued: app.billing.close_months().await? })
+    let invoices_issued = app.billing.close_months().await?;
+    // So that each tenant's standing is up to date too.
+    app.billing.review().await?;
+    ok(Closing { invoices_issued })
 }
 
 async fn invoice(app: &App, tenant: TenantId, number: &str) -> Result<Invoice> {

@@ -702,9 +702,9 @@ class Api:
         )
         return self._transport.items(call, types.Estimate)
 
-    def list_gateways(self) -> Iterator[types.Gateway]:
-        """List the gateways, on one page. One that has been silent for 30 seconds is struck off."""
-        call = Call("GET", "/api/v1/operator/gateways")
+    def list_gateways(self, *, page_size: int | None = None) -> Iterator[types.Gateway]:
+        """List the gateways. One that has been silent for 30 seconds is struck off."""
+        call = Call("GET", "/api/v1/operator/gateways", query={"limit": page_size})
         return self._transport.items(call, types.Gateway)
 
     def list_hosts(self, *, page_size: int | None = None) -> Iterator[types.Host]:
