@@ -49,7 +49,7 @@ def pair(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def operator(pair):
-    return Remote(pair.service(), output(pair.in_pod("operator-key", "issue")))
+    return Remote(pair.service(), pair.operator_key())
 
 
 @pytest.fixture
@@ -166,7 +166,7 @@ def test_one_gateway_serves_tls_by_itself_and_its_key_and_data_outlast_an_uninst
     with Release(tmp_path) as release:
         release.kubectl("create", "secret", "tls", "tls", "--cert", certificate, "--key", key)
         release.install(**values)
-        operator = Secure(release.addresses()["anser-0"], output(release.in_pod("operator-key", "issue")))
+        operator = Secure(release.addresses()["anser-0"], release.operator_key(Secure))
         operator.post("operator/tenants", {"name": "acme"}).expect(201)
         master_key = release.get("secret/anser-master-key")["data"]
 

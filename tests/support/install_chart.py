@@ -100,3 +100,10 @@ class Release:
 
     def in_pod(self, *arguments):
         return self.try_kubectl("exec", "anser-0", "--", "anser", *arguments)
+
+    def operator_key(self, client=Remote):
+        """A new one, once each gateway has it. They look for another process's changes within a second."""
+        key = output(self.in_pod("operator-key", "issue"))
+        gateways = [client(address, key) for address in self.addresses().values()]
+        until(lambda: all(it.get("whoami").status == 200 for it in gateways), "the gateways have the key")
+        return key
