@@ -163,7 +163,8 @@ async fn a_trickle_of_requests_holds_only_a_part_of_the_credit_and_stops_no_work
         store.clock.advance(Duration::from_mins(3));
     }
     let budget = leader.budget(&leader.view_book(acme.tenant()).await.unwrap()).unwrap();
-    assert!(budget.held_elsewhere > money("20") && budget.held_elsewhere <= money("25"), "{budget:?}");
+    // A quarter, and the requests that are not settled yet.
+    assert!(budget.held_elsewhere > money("20") && budget.held_elsewhere <= money("25.20"), "{budget:?}");
 
     // A workload uses up all that is not held.
     let (mut shortages, now) = (leader.shortages(), store.clock.now().timestamp());
