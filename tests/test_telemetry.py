@@ -454,6 +454,14 @@ def test_a_request_is_logged_under_the_id_in_its_reply(server, shared):
         assert datetime.fromisoformat(record["timestamp"]).tzinfo and record["level"] and record["message"]
 
 
+def test_a_failure_over_grpc_has_its_request_id(server):
+    with grpc.insecure_channel(server.grpc_address) as channel, pytest.raises(grpc.RpcError) as failure:
+        call = channel.unary_unary("/inference.GRPCInferenceService/ModelInfer")
+        call(b"", metadata=[("x-request-id", "order-17")], timeout=PATIENCE)
+
+    assert ("x-request-id", "order-17") in failure.value.trailing_metadata()
+
+
 def test_a_clients_request_id_is_kept_only_if_it_is_plain(server, shared):
     for plain in ["order-17_a.B", "x" * 64]:
         reply = shared.infer("double", ROW, {"X-Request-Id": plain})

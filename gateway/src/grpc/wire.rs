@@ -72,7 +72,10 @@ pub async fn observed(
         Some(_) => 400,
     };
     app.telemetry.end(&visit, status, "POST", path);
-    if let Ok(id) = visit.id.parse() {
+    // A header that is new in every reply defeats HTTP/2's compression, so only a failure has it.
+    if status != 200
+        && let Ok(id) = visit.id.parse()
+    {
         response.headers_mut().insert(REQUEST_ID, id);
     }
     response
