@@ -1,0 +1,1 @@
+"""Recipes that fine-tune a pretrained network with PyTorch."""
