@@ -1,12 +1,11 @@
 //! Loading and saving books.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fmt::Write, sync::Arc};
 
 use anser_base::{Error, Month, Result, TenantId, Transaction, Unscoped};
 use sea_orm::{
-    ColumnTrait, Condition, ConnectionTrait, EntityTrait, IntoActiveModel, Iterable, ModelTrait, PrimaryKeyToColumn,
-    QueryFilter, QueryOrder, QuerySelect,
-    sea_query::{Expr, OnConflict},
+    ColumnTrait, Condition, ConnectionTrait, DbBackend, EntityName, EntityTrait, IdenStatic, IntoActiveModel, Iterable,
+    ModelTrait, PrimaryKeyToColumn, QueryFilter, QueryOrder, QuerySelect, Statement, sea_query::OnConflict,
 };
 
 use super::{Additions, Book, Rows};
@@ -140,9 +139,33 @@ async fn save_usage(to: &Transaction, added: &Additions) -> Result<()> {
         term,
         requests,
     });
-    insert(to, buckets, Some(adding::<bucket::Entity>(bucket::Column::Steps))).await?;
-    insert(to, days.collect(), Some(adding::<day::Entity>(day::Column::Steps))).await?;
-    insert(to, samples.collect(), Some(adding::<sample::Entity>(sample::Column::Requests))).await
+    add(to, &buckets).await?;
+    add(to, &days.collect::<Vec<_>>()).await?;
+    add(to, &samples.collect::<Vec<_>>()).await
+}
+
+/// Adds each row's last column to that of the row whose key is its other columns.
+///
+/// Each busy key has rows here every second, and the ORM's builder would cost more than the database does.
+async fn add<M: ModelTrait>(to: &Transaction, rows: &[M]) -> Result<()> {
+    let columns = <M::Entity as EntityTrait>::Column::iter;
+    let names: Vec<_> = columns().map(|column| column.as_str()).collect();
+    let Some((count, key)) = names.split_last() else { return Ok(()) };
+    let (table, key, backend) = (M::Entity::default().table_name(), key.join(", "), to.get_database_backend());
+    for rows in rows.chunks(ROWS_PER_STATEMENT) {
+        let mut sql = format!("INSERT INTO {table} ({key}, {count}) VALUES (");
+        for index in 0..rows.len() * names.len() {
+            if index > 0 {
+                sql += if index % names.len() == 0 { "),(" } else { "," };
+            }
+            // SQLite looks a numbered parameter up among all before it.
+            _ = if backend == DbBackend::Sqlite { sql.write_char('?') } else { write!(sql, "${}", index + 1) };
+        }
+        _ = write!(sql, ") ON CONFLICT ({key}) DO UPDATE SET {count} = {table}.{count} + excluded.{count}");
+        let values = rows.iter().flat_map(|row| columns().map(|column| row.get(column)));
+        to.execute_raw(Statement::from_sql_and_values(backend, sql, values)).await?;
+    }
+    Ok(())
 }
 
 type Active<M> = <<M as ModelTrait>::Entity as EntityTrait>::ActiveModel;
@@ -174,10 +197,4 @@ async fn insert<M: ModelTrait + IntoActiveModel<Active<M>>>(
 
 fn on_key<E: EntityTrait>() -> OnConflict {
     OnConflict::columns(E::PrimaryKey::iter().map(PrimaryKeyToColumn::into_column))
-}
-
-fn adding<E: EntityTrait>(count: E::Column) -> OnConflict {
-    use sea_orm::ExprTrait;
-
-    on_key::<E>().value(count, Expr::col((E::default(), count)).add(Expr::col(("excluded", count)))).to_owned()
 }

@@ -20,7 +20,7 @@ const MAX_LABELS: usize = 16;
 const MAX_LABEL_CHARACTERS: usize = 128;
 
 /// What was used, when, by whom and on which terms.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub(crate) struct UsageKey {
     pub tenant: TenantId,
     pub minute: i64,

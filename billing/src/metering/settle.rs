@@ -7,6 +7,7 @@ use std::{
 };
 
 use anser_base::{JournalId, Month, Result, TenantId, Transaction, Unscoped};
+use foldhash::HashMap;
 use sea_orm::{ColumnTrait, QueryFilter, QuerySelect};
 
 use super::journal::{self, Reader, Record};
@@ -63,7 +64,9 @@ impl Billing {
         if let damaged @ 1.. = fresh.iter().filter(|record| record.is_none()).count() {
             tracing::error!("{damaged} damaged records in {} are not billed", reader.path.display());
         }
-        let mut books = self.load_books_for(&transaction, &records).await?;
+        let all = summed(&records);
+        let fresh = if already == 0 { &all } else { &summed(fresh) };
+        let mut books = self.load_books_for(&transaction, &all).await?;
         self.add_records(&transaction, &mut books, fresh).await?;
         self.save_books(&transaction, &mut books).await?;
         transaction.commit().await?;
@@ -73,29 +76,24 @@ impl Billing {
         }
         reader.position = end;
         let mut ours = BTreeMap::<TenantId, Vec<Record>>::new();
-        for record in records.into_iter().flatten().filter(|_| reader.ours) {
+        for record in all.into_iter().filter(|_| reader.ours) {
             ours.entry(record.usage.tenant).or_default().push(record);
         }
         books.iter().for_each(|book| self.update_wallet(book, ours.get(&book.tenant_id).map_or(&[], Vec::as_slice)));
         Ok(())
     }
 
-    async fn load_books_for(&self, transaction: &Transaction, records: &[Option<Record>]) -> Result<Vec<Book>> {
-        let usage = || records.iter().flatten().map(|record| record.usage);
+    async fn load_books_for(&self, transaction: &Transaction, records: &[Record]) -> Result<Vec<Book>> {
+        let usage = || records.iter().map(|record| record.usage);
         let tenants: Vec<TenantId> = usage().map(|usage| usage.tenant).collect::<BTreeSet<_>>().into_iter().collect();
         let oldest = Month::of_second(usage().map(|usage| usage.minute).min().unwrap_or(0) * MINUTE);
         self.load_books(transaction, &tenants, Access::ChangeSince(oldest)).await
     }
 
-    async fn add_records(
-        &self,
-        transaction: &Transaction,
-        books: &mut [Book],
-        records: &[Option<Record>],
-    ) -> Result<()> {
+    async fn add_records(&self, transaction: &Transaction, books: &mut [Book], records: &[Record]) -> Result<()> {
         let by_qps = books.iter().filter(|book| book.terms.within(0..0).any(|(term, _)| term.tariff.qps.is_some()));
         let mut samples = stored_samples(transaction, by_qps.map(|book| book.tenant_id).collect(), records).await?;
-        for &Record { usage, steps, held, is_on_key } in records.iter().flatten() {
+        for &Record { usage, steps, held, is_on_key } in records {
             let Ok(index) = books.binary_search_by_key(&usage.tenant, |book| book.tenant_id) else {
                 // The journal is from another database. It must not block everyone else's billing.
                 tracing::error!("usage of tenant {}, which this database lacks, is not billed", usage.tenant);
@@ -114,16 +112,27 @@ impl Billing {
     }
 }
 
+/// One record for all that differ only in their amounts.
+fn summed(records: &[Option<Record>]) -> Vec<Record> {
+    let mut sums = HashMap::<_, Record>::default();
+    for &record in records.iter().flatten() {
+        let sum = sums.entry((record.usage, record.is_on_key));
+        sum.and_modify(|sum| (sum.steps, sum.held) = (sum.steps + record.steps, sum.held + record.held))
+            .or_insert(record);
+    }
+    sums.into_values().collect()
+}
+
 /// The requests so far in the minutes of `records`, by tenant, minute and term.
 async fn stored_samples(
     transaction: &Transaction,
     tenants: Vec<TenantId>,
-    records: &[Option<Record>],
+    records: &[Record],
 ) -> Result<BTreeMap<(TenantId, i64, i32), u64>> {
     if tenants.is_empty() {
         return Ok(BTreeMap::new());
     }
-    let minutes: BTreeSet<_> = records.iter().flatten().map(|record| record.usage.minute).collect();
+    let minutes: BTreeSet<_> = records.iter().map(|record| record.usage.minute).collect();
     let rows = sample::Entity::everywhere().filter(sample::Column::TenantId.is_in(tenants));
     let rows = rows.filter(sample::Column::Minute.is_in(minutes)).all(transaction).await?;
     Ok(rows.into_iter().map(|row| ((row.tenant_id, row.minute, row.term), row.requests.cast_unsigned())).collect())
