@@ -156,6 +156,7 @@ def test_an_unsampled_or_malformed_traceparent_makes_no_trace_and_no_failure(col
     trace, span = "ab" * 16, "cd" * 8
     values = [f"00-{trace}-{span}-00", f"00-{'0' * 32}-{span}-01", f"00-{trace}-{'0' * 16}-01"]
     values += [f"ff-{trace}-{span}-01", f"00-{'xy' * 16}-{span}-01"]
+    values += [f"00-{trace[2:]}-{span}-01", f"00-+{trace[1:]}-{span}-01", f"00-{trace}-{span[1:]}-01"]
     values += [f"00-{trace}-{span}-01-more", f"00-{trace}-{span}", "", "-" * 55]
 
     CALLS["oip"](traced, first.header())

@@ -53,7 +53,7 @@ impl Traces {
         id: &str,
         header: impl Fn(&'static str) -> Option<&'a str>,
     ) -> Option<Context> {
-        let parent = header("traceparent").map(|value| {
+        let parent = header("traceparent").filter(|value| has_whole_fields(value)).map(|value| {
             let headers = std::collections::HashMap::from([("traceparent".to_owned(), value.to_owned())]);
             TraceContextPropagator::new().extract_with_context(&Context::new(), &headers)
         });
@@ -76,6 +76,12 @@ impl Traces {
         span.end_with_timestamp(start + length);
         parent.with_span(span)
     }
+}
+
+/// The library reads each field as a number, so it would take one that is short or has a sign.
+fn has_whole_fields(traceparent: &str) -> bool {
+    let digits = |field: &str| field.bytes().all(|c| c.is_ascii_hexdigit()).then_some(field.len());
+    traceparent.split('-').take(4).map(digits).eq([2, 32, 16, 2].map(Some))
 }
 
 pub(super) fn end(trace: &Context, status: u16) {
