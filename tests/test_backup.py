@@ -15,9 +15,10 @@ import pytest
 from support import models
 from support.cli import Cli
 from support.drivers import Sandbox
-from support.gateways import ROW, flags, through
+from support.gateways import ROW, through
 from support.installed import Furnished, beside
 from support.load import Load
+from support.server import flags
 from support.services import S3
 from support.waiting import PATIENCE
 

@@ -7,8 +7,8 @@ import pytest
 
 from support import calendar
 from support.api import HOST
-from support.gateways import flags
 from support.installed import beside
+from support.server import flags
 from support.services import S3, Postgres, Redis, free_port
 from support.tls import Authority
 

@@ -6,20 +6,24 @@ import ssl
 import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from decimal import Decimal
+from pathlib import Path
 
 import pytest
 
 from support import models, rpc
 from support.api import HOST, Client
 from support.cli import Cli
-from support.gateways import ROW, Installation, admitted, core_seconds, flags, frozen, through
+from support.gateways import ROW, Installation, admitted, core_seconds, frozen, through
 from support.load import Load
+from support.server import flags
 from support.services import S3, Redis
 from support.tensors import answer, request
 from support.users import PASSWORD, Person, new_member
+from support.variables import variable
 from support.waiting import PATIENCE, until
+from support.workloads import submit
 
 MIB = 1 << 20
 
@@ -318,6 +322,38 @@ def test_the_peer_port_serves_nobody_without_the_peers_certificate(leader, tmp_p
 
     tls_alert = b"\x15\x03"
     assert received == b"" or (caller == "plain" and received.startswith(tls_alert))
+
+
+def test_silent_connections_to_the_peer_port_keep_no_gateway_out_and_are_closed(leader, follower):
+    address = (HOST, int(leader.settings["peer_listen"].rpartition(":")[2]))
+    tenant = leader.tenant()
+    with ExitStack() as stack:
+        silent = [stack.enter_context(socket.create_connection(address, PATIENCE)) for _ in range(600)]
+
+        through(follower, tenant).deploy("double", models.scale(2), cpu=0.5, memory_bytes=603 * MIB)
+        assert answer(through(follower, tenant).infer("double", ROW)) == [[2, 4]]
+        assert {connection.recv(1) for connection in silent} == {b""}
+    tenant.delete("endpoints/double").expect(204)
+
+
+@pytest.mark.kubernetes
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_a_running_jobs_log_is_whole_after_a_change_of_leader(empty_installation, ending):
+    cluster = {"driver": "kubernetes", "kubernetes_image": variable("ANSER_TEST_SERVER_IMAGE")}
+    cluster |= {"default_image": variable("ANSER_TEST_WORKLOAD_IMAGE"), "workload_outbound": "none"}
+    kubeconfig = str(Path(variable("ANSER_TEST_KUBECONFIG")).resolve())
+    for _ in range(2):
+        empty_installation.add({"KUBECONFIG": kubeconfig}, **cluster).start()
+    leader, follower = empty_installation.roles()
+    script = "trap 'echo last; exit 0' TERM; seq 1000; echo ready; sleep 600 & wait"
+    job = submit(through(follower, leader.tenant()), script).holds()
+
+    getattr(leader, ending)()
+    until(lambda: follower.metric("anser_leader"), "the follower leads")
+    job.says("ready").do("cancel")
+
+    assert job.ends() == ("cancelled", "cancelled")
+    assert job.log.split() == [*map(str, range(1, 1001)), "ready", "last"]
 
 
 def test_two_gateways_that_start_at_once_on_an_empty_database_make_one_installation(empty_installation):

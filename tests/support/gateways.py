@@ -6,13 +6,12 @@ import itertools
 import re
 import secrets
 import signal
-import subprocess
 import time
 from contextlib import ExitStack, closing, contextmanager
 from decimal import Decimal
 
 from support import models, procfs
-from support.api import HOST, Client, read_reply
+from support.api import HOST, read_reply
 from support.cli import Cli
 from support.load import Load
 from support.server import Server
@@ -29,10 +28,6 @@ def through(gateway, client):
     moved = copy.copy(client)
     moved.server = gateway
     return moved
-
-
-def flags(settings):
-    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items() if value is not None]
 
 
 @contextmanager
@@ -81,27 +76,8 @@ class Gateway(Server):
     def __repr__(self):
         return self.cli.folder.name
 
-    def start(self):
-        self.launch()
-        self.wait_until_listening()
-
-    def launch(self):
-        with self.log_file.open("ab") as log:
-            self.process = subprocess.Popen(
-                [self.cli.executable, "serve", *flags(self.settings)],
-                env=self.cli.environment,
-                cwd=self.cli.folder,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                bufsize=0,
-            )
-        Server.running.append(self)
-
-    def wait_until_listening(self):
-        self.port = self._port_after("Listening on http://")
-        self.grpc_port = self._port_after("Listening for gRPC on ")
-        self.operator = Client(self, until(self.installation.operator_key, "there is an operator key"))
+    def operator_key(self):
+        return until(self.installation.operator_key, "there is an operator key")
 
     def tenant(self, *arguments, **limits):
         made = super().tenant(*arguments, **limits)

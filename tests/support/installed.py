@@ -4,7 +4,8 @@ from decimal import Decimal
 
 from support import archives, models
 from support.api import Client
-from support.gateways import ROW, flags, through
+from support.gateways import ROW, through
+from support.server import flags
 from support.users import new_member
 from support.workloads import new_volume, submit
 

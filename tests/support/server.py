@@ -13,6 +13,10 @@ from support.tensors import request
 from support.waiting import PATIENCE, until
 
 
+def flags(settings):
+    return [f"--{name.replace('_', '-')}={value}" for name, value in settings.items() if value is not None]
+
+
 class Server:
     running = []
 
@@ -46,11 +50,13 @@ class Server:
 
     def start(self):
         """Start, or start again. Clients follow the server to its new port."""
-        given = {name: value for name, value in self.settings.items() if value is not None}
-        flags = [f"--{name.replace('_', '-')}={value}" for name, value in given.items()]
+        self.launch()
+        self.wait_until_listening()
+
+    def launch(self):
         with self.log_file.open("ab") as log:
             self.process = subprocess.Popen(
-                [self.cli.executable, "serve", *flags],
+                [self.cli.executable, "serve", *flags(self.settings)],
                 env=self.cli.environment,
                 cwd=self.cli.folder,
                 stdin=subprocess.DEVNULL,
@@ -60,13 +66,18 @@ class Server:
                 bufsize=0,
             )
         Server.running.append(self)
+
+    def wait_until_listening(self):
         try:
             self.port = self._port_after("Listening on http://")
             self.grpc_port = self._port_after("Listening for gRPC on ")
-            self.operator = Client(self, (self.data / "operator.key").read_text().strip())
+            self.operator = Client(self, self.operator_key())
         except BaseException:
             self.kill()
             raise
+
+    def operator_key(self):
+        return (self.data / "operator.key").read_text().strip()
 
     def _port_after(self, words):
         spoke, _, _ = select.select([self.process.stdout], [], [], PATIENCE)
