@@ -111,6 +111,11 @@ def test_it_is_refused_with_the_cause(recipes, content, options, cause):
     assert cause in recipes.refuse(RECIPE, recipes.write("data.csv", content), **OPTIONS | options)
 
 
+def test_a_category_in_two_spellings_gets_a_warning(recipes):
+    trained = recipes.train(RECIPE, recipes.write("data.csv", with_cell(2, "city", "oslo")), **OPTIONS)
+    assert "the column 'city' has 'Oslo', 'oslo', which count as two categories" in trained.log
+
+
 def test_the_option_decimal_settles_a_doubt(recipes):
     rows = [["dose", "y"], *([f"{1 + it % 2},{it:03}", it % 2] for it in range(100))]
     data = recipes.write("data.csv", as_csv(rows, delimiter=";"))

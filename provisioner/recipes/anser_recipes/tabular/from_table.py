@@ -13,7 +13,7 @@ from anser_recipes.holdout import Holdout, check_sizes
 from anser_recipes.job import EXAMPLES, Job, say
 from anser_recipes.options import Tabular
 from anser_recipes.table import Batch, Table
-from anser_recipes.tabular.codes import Columns, Cross, Hashed
+from anser_recipes.tabular.codes import Columns, Cross, Hashed, Listed
 from anser_recipes.tabular.dataset import Dataset
 from anser_recipes.tabular.features import TableFeatures
 from anser_recipes.tabular.numerals import Numerals
@@ -153,6 +153,9 @@ def _learn_features(
     for kind, names in {"Numbers": numeric, "Categories": categories, "Hashed categories": hashed}.items():
         if names:
             say(f"{kind}: {listed(names)}")
+    for name, feature in coded.items():
+        if isinstance(feature, Listed) and (alike := classes.look_alikes(feature.categories)):
+            say(f"Warning: the column {quoted(name)} has {listed(alike)}, which count as two categories")
     return features
 
 
