@@ -75,6 +75,8 @@ REFUSED = {
     "a huge number": (with_cell(5, "spend", "1e99"), {}, "row 5 of data.csv has '1e99'"),
     "a class in two spellings": (with_cell(5, "churn", "Yes"), {}, "'Yes', 'yes'"),
     "a row with too many cells": (f"{CLEAN}a,1,2,b,c,yes,more\n", {}, "Expected 6 columns, got 7"),
+    "an open quote before a row": (f'{CLEAN}"c,1,2,a,b,no\nd,1,2,a,b,no\n', {}, "Expected 6 columns"),
+    "an open quote in the last cell": (f'{CLEAN}c,1,2,a,b,"no\nd,1,2,a,b,no\n', {}, "never closes"),
     "two columns of one name": (CLEAN.replace("plan", "city"), {}, "several columns are named 'city'"),
     "a column named as an output": (CLEAN.replace("plan", "label"), {}, "'label' has the name of an output"),
     "one class": (CLEAN.replace(",yes", ",no"), {}, "at least two classes"),

@@ -173,6 +173,11 @@ def test_it_prints_its_parameters_a_curve_and_the_metrics(recipes):
     assert {name: float(it) for name, it in last.items()} == pytest.approx(trained.metrics)
 
 
+def test_training_that_diverges_writes_no_model(recipes):
+    data = recipes.write("data.libsvm", "1 1:1e29 2:1e29\n0 1:1e28 2:-1e29\n" * 30)
+    assert "training diverged" in recipes.refuse("factorisation-machine", data)
+
+
 def test_two_nodes_match_one(recipes):
     data = recipes.write("data.csv", numbers_as_csv(*datasets.load_breast_cancer(return_X_y=True)))
     port = free_port()

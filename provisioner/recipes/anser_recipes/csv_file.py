@@ -28,8 +28,14 @@ class CsvFile:
             self.names: list[str] = reader.schema.names
 
     def batches(self) -> Iterator[pa.RecordBatch]:
+        last_cell = ""
         with self._open() as reader:
-            yield from reader
+            for batch in filter(len, reader):
+                last_cell = batch.columns[-1][-1].as_py()
+                yield batch
+        # The reader takes the end of the file for a closing quotation mark.
+        if self.delimiter in last_cell and last_cell.endswith("\n"):
+            raise BadInput(f"{self._path.name} never closes the quotation mark before {quoted(last_cell)}")
 
     def _find_header(self, target: str, skipped: int) -> tuple[int, str]:
         try:
@@ -55,8 +61,8 @@ class CsvFile:
         raise no_such_column(target, wordiest)
 
     def _on_uneven_row(self, row: csv.InvalidRow) -> str:
-        """A lone cell among longer rows is a note, or just spaces."""
-        if row.actual_columns > 1:
+        """A lone cell is a note, or just spaces, unless an open quote has swallowed lines."""
+        if row.actual_columns > 1 or "\n" in row.text:
             return "error"
         self.skipped.add(row.number)
         return "skip"

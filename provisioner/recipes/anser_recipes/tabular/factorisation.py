@@ -102,6 +102,8 @@ def _mean_and_deviation(rows: Spool) -> tuple[float, float]:
     return mean, variance**0.5 or 1
 
 
+# An overflow ends in one message, when the predictions are scored.
+@np.errstate(over="ignore", invalid="ignore")
 def train(job: Job, options: FactorisationMachine) -> None:
     data = steps.load(job, options, options.task)
     mean, deviation = (0, 1) if data.target.labels else _mean_and_deviation(data.training)
