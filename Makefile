@@ -12,13 +12,14 @@ HOST := $(CARGO_TARGET_DIR)/debug/anser-host
 FOR_HOST := --locked --manifest-path provisioner/host/Cargo.toml
 TOOLS := infra/scripts/with-tools
 POSTGRES := infra/scripts/with-postgres
+TRAINING := infra/scripts/with-training
 OPERATION := $(patsubst %,tests/test_%.py,backup doctor gateways keyring leaving telemetry tls)
 SDK_MYPY := mypy --config-file sdk/python/pyproject.toml --python-executable
 SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infra tests/vfio sdk/python/generate sdk/python/fetch-wheels serving/tensor/fuzz/run) \
 	$(wildcard provisioner/src/*.sh tests/support/*.sh infra/package/*/post* infra/package/*/pre*) \
 	$(addprefix infra/package/,install set-up-user stop-all)
 
-.PHONY: test lint build engines test-crates test-server test-operation test-schema test-rust-package test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe test-drills test-install fuzz package openapi bench bench-operation bench-billing bench-workloads bench-vms bench-lists footprint
+.PHONY: test lint build engines test-crates test-server test-operation test-schema test-rust-package test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe test-training test-drills test-install fuzz package openapi bench bench-operation bench-billing bench-workloads bench-training bench-vms bench-lists footprint
 
 # One cargo at a time. The suites mostly wait, so two run side by side once everything is built.
 test:
@@ -71,7 +72,7 @@ test-operation: engines
 
 # On the cluster that ANSER_TEST_KUBECONFIG names, or else on one that is started for the run.
 test-kubernetes: engines
-	ANSER_BIN=$(DEBUG) $(TOOLS) infra/scripts/with-kubernetes pytest tests -m kubernetes $(PYTEST_ARGS)
+	ANSER_BIN=$(DEBUG) $(TOOLS) infra/scripts/with-kubernetes pytest tests -m 'kubernetes and not training' $(PYTEST_ARGS)
 
 # Schemathesis makes up addresses too, so it runs where there is only loopback. SCHEMA_EXAMPLES=200 digs deeper.
 test-schema: engines
@@ -103,6 +104,11 @@ test-vfio: engines build-host
 # Not part of `make test`: it calls Stripe, with the sandbox key in STRIPE_TEST_KEY.
 test-stripe:
 	cargo test --locked --workspace -- --ignored on_a_stripe_sandbox
+
+# Not part of `make test`: it installs PyTorch, and trains with every recipe and on both drivers.
+test-training: engines
+	ANSER_BIN=$(DEBUG) $(TOOLS) $(TRAINING) pytest tests -m 'training and not kubernetes' $(PYTEST_ARGS)
+	ANSER_BIN=$(DEBUG) $(TOOLS) $(TRAINING) infra/scripts/with-kubernetes pytest tests -m 'training and kubernetes' $(PYTEST_ARGS)
 
 # Not part of `make test`: each drill takes a minute or so.
 test-drills: engines
@@ -143,6 +149,11 @@ bench-workloads:
 	cargo build --locked --release
 	cargo bench --locked -p anser-provisioner
 	ANSER_BIN=$(RELEASE) infra/bench/workloads
+
+bench-training:
+	cargo build --locked --release
+	ANSER_BIN=$(RELEASE) infra/bench/overhead
+	infra/bench/sparse
 
 bench-vms:
 	cargo build --locked --release

@@ -21,7 +21,7 @@ from support.tensors import request
 from support.users import PASSWORD, Person, invite, new_member, new_operator, token_of
 from support.vms import TINY, running_vm
 from support.waiting import until
-from support.workloads import HOLD, MIB, job_body, new_volume, new_workspace, submit, workspace_body
+from support.workloads import HOLD, MIB, SMALL, job_body, new_volume, new_workspace, submit, workspace_body
 
 ROLES = {
     "owner": {"infer", "read", "deploy", "run", "billing", "keys", "members", "audit"},
@@ -34,6 +34,7 @@ PUBLIC, ANYONE, MEMBER, OPERATOR = "no key", "any credential", "any tenant's cre
 SIGNED = "Stripe's signature, or a host's"
 USER = "a sign-in"
 OWNER = "every scope that shows something"
+TRAINER = "both run and deploy"
 # What these admit is in test_users.py and test_portal_accounts.py.
 PROOF = "a password, a link or a provider's word"
 UNGUARDED = [PUBLIC, SIGNED, PROOF]
@@ -97,6 +98,14 @@ INVOICE = "invoices/{INV-000001}"
 QUICK_TUNING = {"providers": ["cpu"]}
 WORKSPACE = "workspaces/{private-workspace}"
 ARCHIVE = archives.pack({"file": b"content"})
+TRAINING = {"data": "absent.csv", "target": "y", "install": False, "job": {"setup": SMALL}}
+SWEEP = {
+    "job": job_body("echo anser:metric loss=1"),
+    "space": [{"option": "--fast", "switch": True}],
+    "metric": "loss",
+    "goal": "minimize",
+    "trials": 1,
+}
 OPERATIONS = [
     Operation("GET", "/healthz", PUBLIC),
     Operation("GET", "/v2/health/live", PUBLIC),
@@ -203,6 +212,7 @@ OPERATIONS = [
         Operation("GET", path, {"read"}, stranger=200)
         for path in ["resources", "jobs", "workspaces", "volumes", "secrets", "environments"]
     ),
+    *(Operation("GET", path, {"read"}, stranger=200) for path in ["sweeps", "recipes"]),
     *(
         Operation("GET", f"{path}{part}", {"read"})
         for path in ["jobs/{private-job}", WORKSPACE, "environments/{private-environment}"]
@@ -216,6 +226,13 @@ OPERATIONS = [
     Operation("POST", "jobs", {"run"}, job_body("true"), 201, stranger=201),
     Operation("POST", "jobs/{private-cancelled}/cancel", {"run"}),
     Operation("GET", "jobs/{private-job}/output", {"run"}),
+    Operation("GET", "jobs/{private-job}/metrics", {"read"}),
+    Operation("POST", "jobs/{private-job}/model", TRAINER, {"model": "trained"}, 201),
+    Operation("POST", "recipes/{xgboost}/jobs", {"run"}, TRAINING, 201, stranger=201),
+    Operation("POST", "sweeps", {"run"}, SWEEP, 201, stranger=201),
+    *(Operation("GET", f"sweeps/{{private-sweep}}{part}", {"read"}) for part in ["", "/trials"]),
+    Operation("POST", "sweeps/{private-sweep}/cancel", {"run"}),
+    Operation("DELETE", "sweeps/{private-spare}", {"run"}, success=204),
     Operation("POST", "workspaces", {"run"}, workspace_body("new"), 201, stranger=201),
     Operation("POST", "workspaces/{private-stopped}/stop", {"run"}),
     Operation("POST", "workspaces/{private-resumed}/start", {"run"}),
@@ -326,6 +343,11 @@ class Callers:
             return []
         if needs == OWNER:
             return [self.server.operator, *(it for it, scopes in self.members if scopes != ROLES["owner"])]
+        if needs == TRAINER:
+            return [
+                self.server.operator,
+                *(it for it, scopes in self.members if not scopes >= {"run", "deploy"}),
+            ]
         weak = [] if needs == MEMBER else [client for client, scopes in self.members if not scopes & needs]
         return [self.server.operator, self.outsider, *weak]
 
@@ -334,6 +356,8 @@ class Callers:
             return [self.only[scope] for scope in needs]
         if needs == USER:
             return [self.user]
+        if needs == TRAINER:
+            return [next(it for it, scopes in self.members if scopes == ROLES["developer"])]
         operator, member = self.server.operator, self.only["audit"]
         return {OPERATOR: [operator], OWNER: [self.owner], MEMBER: [member], ANYONE: [operator, member]}[
             needs
@@ -400,7 +424,10 @@ class World(Callers):
         for name in ["private-volume", "private-spare"]:
             new_volume(owner, name)
         for name in ["private-job", "private-spare"]:
-            submit(owner, 'touch "$ANSER_OUTPUT/file"', name=name).reaches("succeeded")
+            submit(owner, 'echo >"$ANSER_OUTPUT/file"', name=name).reaches("succeeded")
+        for name in ["private-sweep", "private-spare"]:
+            owner.post("sweeps", SWEEP | {"name": name}).expect(201)
+        until(lambda: {it["state"] for it in owner.items("sweeps")} == {"succeeded"}, "the sweeps have ended")
         submit(owner, HOLD, name="private-cancelled")
         server.workload = submit(owner, HOLD, name="private-held")["id"]
         for name in ["private-workspace", "private-stopped"]:
@@ -413,7 +440,7 @@ class World(Callers):
     def belongings(self):
         steady = ["keys", "models", "endpoints", "audit", "invoices", "volumes", "secrets", "environments"]
         steady += ["members", "invitations"]
-        return [*map(self.owner.items, steady), *map(self.owner.names, ["jobs", "workspaces"])]
+        return [*map(self.owner.items, steady), *map(self.owner.names, ["jobs", "workspaces", "sweeps"])]
 
 
 class VmWorld(Callers):

@@ -16,7 +16,7 @@ from support.cli import Cli
 from support.drivers import Sandbox, needs_root, only_on
 from support.registry import LOGIN, Registry
 from support.waiting import PATIENCE, until
-from support.workloads import HOLD, MIB, Workload, job_body, new_volume, submit
+from support.workloads import GREET_ALL, HOLD, MIB, Workload, job_body, new_volume, submit
 
 pytestmark = only_on("sandbox")
 
@@ -190,6 +190,13 @@ def unprivileged(executable, cli, driver):
             Cli(launcher, folder, HOME=name), onnxruntime_library=library, sandbox_paths=None
         ) as server:
             yield server
+
+
+@needs_root
+def test_a_server_without_root_connects_a_jobs_nodes(unprivileged):
+    job = submit(unprivileged.tenant(), f"exec python3 -c '{GREET_ALL}'", nodes=3, checkpoint_bytes=0)
+
+    assert "[node-2] heard from [0, 1, 2]" in job.printed()
 
 
 @needs_root

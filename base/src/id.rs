@@ -61,6 +61,7 @@ ids! {
     PaymentId,
     /// One attempt at a workload, or one model worker: what a driver starts.
     RunId,
+    SweepId,
     SignInId,
     /// What usage is for: an endpoint or a workload.
     SourceId,

@@ -177,6 +177,16 @@ impl Export<'_> {
     fn add_workloads(&mut self) -> anyhow::Result<()> {
         let (provisioner, id) = (&self.app.provisioner, self.id);
         self.add_list("environments", async |page| provisioner.list_environments(id, page).await, render::environment)?;
+        let currency = self.app.billing.currency();
+        for sweep in self.add_list(
+            "sweeps",
+            async |page| provisioner.list_sweeps(id, page).await,
+            |it| render::sweep(currency, it),
+        )? {
+            let name = sweep.name.parse()?;
+            let trials = async |page: &PageRequest| provisioner.list_trials(id, &name, page).await;
+            self.add_list(&format!("sweeps/{name}/trials"), trials, |it| render::trial(currency, it))?;
+        }
         for (kind, folder) in [(Kind::Job, "jobs"), (Kind::Workspace, "workspaces"), (Kind::Vm, "vms")] {
             for workload in
                 self.add_list(folder, async |page| provisioner.list_workloads(id, kind, page).await, render::workload)?

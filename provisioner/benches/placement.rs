@@ -42,6 +42,7 @@ fn seconds_to_place(seed: u64) -> f64 {
         id: WorkloadId::generate(),
         tenant: tenants[rng.usize(0..100)],
         resources: resources(&mut rng, &[50, 100, 100, 250, 250, 500, 1000, 2000, 8000]),
+        nodes: anser_provisioner::placement::Nodes::ONE,
         priority: rng.i32(0..3),
         is_preemptible: rng.bool(),
         is_overdue: rng.u8(0..100) == 0,

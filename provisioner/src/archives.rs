@@ -143,12 +143,13 @@ impl Provisioner {
         read(self.blobs.fetch(&path(id)).await?).await
     }
 
-    /// Removes those that no job needs, and the files that a killed gateway was receiving. Call it now and then.
+    /// Removes those that no job or sweep needs, and the files that a killed gateway was receiving. Call it now and then.
     pub async fn forget_old_archives(&self) -> Result<()> {
         let (is_old, reader) = (Column::UsedAt.lt(self.clock.now() - KEPT_FOR), self.database.read());
         let active =
             status::Entity::everywhere().filter(status::Column::State.is_in(State::ACTIVE)).all(reader).await?;
-        let needed: HashSet<_> = active.into_iter().filter_map(|row| row.demand.archive).collect();
+        let of_jobs = active.into_iter().map(|row| row.demand.archive);
+        let needed: HashSet<_> = of_jobs.chain(crate::sweeps::archives_in_use(reader).await?).flatten().collect();
         for row in archive::Entity::everywhere().filter(is_old.clone()).all(reader).await? {
             if !needed.contains(&row.id) {
                 let delete = archive::Entity::delete_of(row.tenant_id).filter(Column::Id.eq(row.id));

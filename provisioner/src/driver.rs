@@ -14,7 +14,7 @@ use anser_tenants::Limits;
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncRead;
 
-use crate::{Cause, Channel, Exit, Isolation, Kind, Resources, placement::Placement};
+use crate::{Cause, Channel, Exit, Group, Isolation, Kind, Resources, placement::Placement};
 
 /// One attempt at a workload, with everything looked up.
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,6 +35,8 @@ pub struct Run {
     pub scratch_bytes: u64,
     /// Each is created if it is new.
     pub disks: Vec<Disk>,
+    /// For a distributed job. All else here is the same for each of its nodes.
+    pub group: Option<Group>,
     /// For a tenant's own VM, which has no command and no keeper.
     #[serde(skip)]
     pub boot: Option<Boot>,
@@ -131,6 +133,8 @@ pub struct Machine {
     pub gpus: Vec<Gpu>,
     pub isolation: Isolation,
     pub standing: Standing,
+    /// Machines with the same one have a fast network between them.
+    pub fabric: Option<String>,
     /// When its driver last had word of it, if that can lag. Nothing on it is billed beyond.
     pub heard_at: Option<Time>,
 }
@@ -192,12 +196,18 @@ pub trait Driver: Send + Sync {
     /// Says why it can run no command at all, if so.
     fn check_usable(&self) -> Result<()>;
 
+    /// Whether runs on different machines can use one volume at once.
+    fn shares_volumes(&self) -> bool {
+        false
+    }
+
     /// Every run of this installation that has left anything behind, and no other. `None` while it cannot tell.
     fn observe(&self) -> Option<HashMap<RunId, Phase>>;
     /// Returns once that may have changed since the last call.
     async fn changed(&self);
 
     /// Returns once the run's keeper waits for [`Request::Begin`]. It may be repeated, or dropped halfway.
+    /// For a group it does so for every node, and each is then a run under its [`crate::node_id`].
     async fn start(&self, run: &Run) -> Result<()>;
     /// Makes a request of a run's keeper.
     async fn open(&self, run: RunId, request: Request) -> Result<Channel>;

@@ -136,3 +136,44 @@ pub mod secret {
 
     anser_base::entity!(TenantId);
 }
+
+pub mod sweep {
+    use anser_base::{ArchiveId, Name, SweepId, TenantId};
+    use sea_orm::entity::prelude::*;
+
+    #[derive(Debug, Clone, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "sweeps")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: SweepId,
+        pub tenant_id: TenantId,
+        pub name: Name,
+        pub plan: crate::sweeps::Plan,
+        pub state: crate::sweeps::SweepState,
+        pub summary: crate::sweeps::Summary,
+        pub archive_id: Option<ArchiveId>,
+        pub created_at: DateTimeUtc,
+    }
+
+    anser_base::entity!(TenantId);
+}
+
+pub mod trial {
+    use anser_base::{SweepId, TenantId, WorkloadId};
+    use sea_orm::entity::prelude::*;
+
+    #[derive(Debug, Clone, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "trials")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub sweep_id: SweepId,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub number: i32,
+        pub tenant_id: TenantId,
+        /// The job may have been deleted since.
+        pub job_id: WorkloadId,
+        pub record: crate::sweeps::Record,
+    }
+
+    anser_base::entity!(TenantId);
+}

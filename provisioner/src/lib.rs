@@ -13,10 +13,15 @@ mod archives;
 mod driver;
 mod entity;
 mod environments;
+mod group;
+mod jobs;
 mod leading;
 mod logs;
+mod metrics;
 mod migration;
+mod node_logs;
 mod occupancy;
+mod outputs;
 mod pace;
 pub mod placement;
 mod reconciler;
@@ -26,6 +31,7 @@ mod resources;
 mod secrets;
 mod snapshots;
 mod spec;
+pub mod sweeps;
 #[cfg(test)]
 mod tests;
 mod transfers;
@@ -46,8 +52,12 @@ pub use driver::{
     Standing, Worker, Workers, keeper_error,
 };
 pub use environments::{Environment, NewEnvironment, Readiness};
+pub use group::{Group, MAX_NODES, PoolExtras, node_id, node_name};
+pub use jobs::{NewJob, RecipeUse};
+pub use metrics::{Readings, Series};
 pub use migration::SCHEMA;
 pub use occupancy::{Occupancy, Occupant};
+pub use outputs::{Lineage, Piece};
 pub use pace::Pace;
 use parking_lot::Mutex;
 pub use reconciler::life::{Cause, State};
@@ -57,7 +67,7 @@ pub use spec::{Mount, Setup};
 use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore};
 pub use vms::{NewVm, Vm};
 pub use volumes::Volume;
-pub use workloads::{Kind, NewJob, Workload};
+pub use workloads::{Kind, Workload};
 pub use workspaces::Service;
 
 /// Logs that are being read, tunnels, and connections to JupyterLab.
@@ -75,6 +85,9 @@ pub struct Settings {
     pub trusted_gpu_types: Vec<Name>,
     /// The smallest fraction on offer. Even a tiny one keeps other tenants off a device.
     pub min_gpu_millis: u32,
+    pub pool_extras: PoolExtras,
+    /// Tar entries with no end after them, which a recipe's job gets before its own archive.
+    pub recipe_code: &'static [u8],
 }
 
 /// The floors that the provisioner stands on.

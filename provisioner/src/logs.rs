@@ -18,8 +18,8 @@ use tokio::{
 
 use crate::{Kind, Provisioner, entity::status, workloads};
 
-const CHUNK_BYTES: usize = 64 << 10;
-const CUT_SHORT: &str = "\nanser: the log is full, and the rest is not kept\n";
+pub(crate) const CHUNK_BYTES: usize = 64 << 10;
+pub(crate) const CUT_SHORT: &str = "\nanser: the log is full, and the rest is not kept\n";
 
 /// A sender tells that its log has grown, and is dropped when the workload ends.
 pub(crate) type Followers = Mutex<HashMap<WorkloadId, watch::Sender<()>>>;
@@ -29,7 +29,7 @@ pub(crate) fn path(tenant: TenantId, id: WorkloadId) -> object_store::path::Path
 }
 
 impl Provisioner {
-    fn log_file(&self, tenant: TenantId, id: WorkloadId) -> PathBuf {
+    pub(crate) fn log_file(&self, tenant: TenantId, id: WorkloadId) -> PathBuf {
         self.blobs.local_folder(&path(tenant, id))
     }
 
@@ -47,6 +47,9 @@ impl Provisioner {
 
     /// Goes on from where the file ends.
     pub(crate) async fn copy_log(&self, row: &status::Model, run: RunId) -> Result<()> {
+        if row.demand.node_count() > 1 {
+            return self.follow_node_logs(row, run).await;
+        }
         let (tenant, id, others) = (row.tenant_id, row.id, row.progress.other_log_bytes);
         let length = self.log_length(tenant, id);
         let Some(room @ 1..) = self.settings.log_bytes.checked_sub(length) else { return Ok(()) };

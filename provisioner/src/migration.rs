@@ -2,7 +2,7 @@ use anser_base::schema::*;
 use sea_orm::DbErr;
 use sea_orm_migration::{SchemaManager, prelude::Table};
 
-anser_base::migrator!("provisioner_migrations": m001_create_tables, m002_put_volumes_on_hosts);
+anser_base::migrator!("provisioner_migrations": m001_create_tables, m002_put_volumes_on_hosts, m003_create_sweeps);
 
 async fn m001_create_tables(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
     let columns = [
@@ -66,4 +66,22 @@ async fn m002_put_volumes_on_hosts(manager: &SchemaManager<'_>) -> Result<(), Db
         manager.alter_table(Table::alter().table("volumes").add_column(column).take()).await?;
     }
     Ok(())
+}
+
+async fn m003_create_sweeps(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
+    let columns = [
+        uuid("id"),
+        uuid("tenant_id"),
+        text("name"),
+        json("plan"),
+        text("state"),
+        json("summary"),
+        uuid_null("archive_id"),
+        time("created_at"),
+    ];
+    let sweeps = table("sweeps", &["id"], columns).references("tenant_id", "tenants");
+    sweeps.unique(&["tenant_id", "name"]).index(&["state"]).create(manager).await?;
+
+    let columns = [uuid("sweep_id"), integer("number"), uuid("tenant_id"), uuid("job_id"), json("record")];
+    table("trials", &["sweep_id", "number"], columns).belongs_to("sweep_id", "sweeps").create(manager).await
 }

@@ -46,8 +46,15 @@ impl Provisioner {
             occupants.entry(machine).or_default().push(occupant);
             Result::<()>::Ok(())
         };
-        for row in rows.into_iter().filter(|row| row.progress.run.is_some()) {
-            add(row.tenant_id, Some((row.kind, row.name)), row.demand.resources, row.progress.placement)?;
+        for row in &rows {
+            for (_, placement) in row.progress.nodes() {
+                add(
+                    row.tenant_id,
+                    Some((row.kind, row.name.clone())),
+                    row.demand.resources.clone(),
+                    placement.clone(),
+                )?;
+            }
         }
         for worker in self.holders.lock().of_workers(None).cloned() {
             add(worker.tenant, None, worker.resources, worker.placement)?;

@@ -9,7 +9,7 @@ use sea_orm::{
 use crate::{
     Provisioner, State, archives,
     entity::{
-        archive, environment, secret, volume,
+        archive, environment, secret, sweep, volume,
         workload::{self, Column},
     },
     logs, volumes, workloads,
@@ -65,6 +65,7 @@ impl Provisioner {
         for row in &volumes {
             volumes::discard(&transaction, row).await?;
         }
+        sweep::Entity::delete_of(tenant).exec(&transaction).await?;
         environment::Entity::delete_of(tenant).exec(&transaction).await?;
         workload::Entity::delete_of(tenant).exec(&transaction).await?;
         archive::Entity::delete_of(tenant).exec(&transaction).await?;

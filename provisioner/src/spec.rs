@@ -3,11 +3,15 @@
 use std::collections::BTreeMap;
 
 use anser_base::{ArchiveId, Code, Name, Result, VolumeId, WorkloadId};
-use anser_billing::Labels;
+use anser_billing::{Holding, Labels};
 use sea_orm::FromJsonQueryResult;
 use serde::{Deserialize, Serialize};
 
-use crate::{Resources, placement::WHOLE, vms::VmSpec};
+use crate::{
+    Resources,
+    placement::{Nodes, WHOLE},
+    vms::VmSpec,
+};
 
 const DEFAULT_CPU_MILLIS: u32 = 1000;
 const DEFAULT_MEMORY_BYTES: u64 = 2 << 30;
@@ -52,6 +56,11 @@ pub struct Spec {
     pub command: Vec<String>,
     pub setup: Setup,
     pub vm: Option<VmSpec>,
+    /// Of its archive, which may be gone by the time a model records it.
+    pub archive_sha256: Option<String>,
+    pub recipe: Option<crate::RecipeUse>,
+    pub metric_patterns: BTreeMap<String, String>,
+    pub sweep: Option<Name>,
 }
 
 /// What the reconciler needs at every pass.
@@ -69,6 +78,44 @@ pub struct Demand {
     /// In the order of the mounts.
     pub volumes: Vec<VolumeId>,
     pub read_only_volumes: Vec<VolumeId>,
+    /// For a distributed job, even of one node. Each gets the resources.
+    pub nodes: Option<u32>,
+    /// Whether those must be on one machine, as their disks can be on no more.
+    pub is_together: bool,
+    pub has_checkpoint: bool,
+    /// Over all attempts. It is stopped then, and never billed for more.
+    pub budget_seconds: Option<u64>,
+}
+
+impl Demand {
+    pub fn node_count(&self) -> u32 {
+        self.nodes.unwrap_or(1)
+    }
+
+    pub fn group(&self) -> Nodes {
+        Nodes { count: self.node_count(), is_together: self.is_together }
+    }
+
+    /// What it needs, in words.
+    pub fn need(&self) -> String {
+        match self.node_count() {
+            1 => self.resources.to_string(),
+            count => format!("{count} nodes of {}", self.resources),
+        }
+    }
+
+    /// What all its nodes pay for.
+    pub fn holding(&self) -> Holding {
+        let (Resources { cpu_millis, memory_bytes, gpu_millis, gpu_type, .. }, nodes) =
+            (self.resources.clone(), self.node_count());
+        Holding {
+            cpu_millis: cpu_millis.saturating_mul(nodes),
+            memory_bytes: memory_bytes.saturating_mul(nodes.into()),
+            gpu_millis: gpu_millis.saturating_mul(nodes),
+            gpu_type,
+            is_preemptible: self.is_preemptible,
+        }
+    }
 }
 
 pub(crate) fn require(holds: bool, otherwise: impl FnOnce() -> String) -> Result<()> {
@@ -92,7 +139,7 @@ pub(crate) fn check_image(image: Option<&str>) -> Result<()> {
 
 impl Spec {
     pub(crate) fn of_command(command: impl IntoIterator<Item = impl Into<String>>, setup: Setup) -> Self {
-        Self { command: command.into_iter().map(Into::into).collect(), setup, vm: None }
+        Self { command: command.into_iter().map(Into::into).collect(), setup, ..Self::default() }
     }
 
     /// Fills in the defaults.

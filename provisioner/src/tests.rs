@@ -214,6 +214,8 @@ async fn open(books: &Books<'_>, billing: &Arc<Billing>, driver: &Arc<FaultyDriv
         log_bytes: 1000,
         trusted_gpu_types: Vec::new(),
         min_gpu_millis: 100,
+        pool_extras: PoolExtras::default(),
+        recipe_code: &[],
     };
     let provisioner = Provisioner::open(services, settings).await.unwrap();
     provisioner.lead(false).await.unwrap();

@@ -102,6 +102,7 @@ impl Provisioner {
             placement,
             scratch_bytes: 0,
             disks: vec![row.at("/volume", row.isolation == Isolation::Vm && matches!(request, Request::Get(_)))],
+            group: None,
             boot: None,
         };
         driver.start(&run).await?;

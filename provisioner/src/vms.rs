@@ -80,7 +80,7 @@ impl Provisioner {
 
         let vm = Some(VmSpec { image, disk_bytes, ssh_keys: public_keys(&ssh_keys)?, user_data });
         let demand = Demand { retries: RESTARTS, ..Demand::default() };
-        let draft = self.draft(Kind::Vm, name, Spec { command: Vec::new(), setup, vm }, demand)?;
+        let draft = self.draft(Kind::Vm, name, Spec { setup, vm, ..Spec::default() }, demand)?;
         let admit = async |transaction: &Transaction| {
             let row = self.admit(transaction, by, draft).await?;
             self.attach_volume(transaction, &row, disk_bytes).await.map(|_| row)

@@ -30,8 +30,6 @@ use crate::{
 };
 
 pub(crate) const ROOT: &str = "workloads";
-const MAX_RETRIES: u32 = 100;
-const MAX_PRIORITY: i32 = 100;
 pub(crate) const MAX_SECONDS: u64 = 366 * 86_400;
 /// A spec can have 128 KiB.
 const WORKLOADS_PER_PAGE: u64 = 200;
@@ -52,19 +50,6 @@ impl Kind {
     pub(crate) const LASTING: [Self; 2] = [Self::Workspace, Self::Vm];
 }
 
-#[derive(Debug, Clone, Default)]
-pub struct NewJob {
-    pub name: Option<Name>,
-    pub command: Vec<String>,
-    /// Its SHA-256.
-    pub archive: Option<String>,
-    pub setup: Setup,
-    pub time_limit_seconds: Option<u64>,
-    pub retries: u32,
-    pub priority: i32,
-    pub is_preemptible: bool,
-}
-
 #[derive(Debug, Clone)]
 pub struct Workload {
     pub id: WorkloadId,
@@ -82,6 +67,8 @@ pub struct Workload {
     pub vm: Option<Vm>,
     pub priority: i32,
     pub is_preemptible: bool,
+    pub nodes: Option<u32>,
+    pub sweep: Option<Name>,
     pub attempts: u32,
     pub billed_seconds: u64,
     pub output_bytes: Option<u64>,
@@ -100,28 +87,6 @@ pub(crate) struct Draft {
 }
 
 impl Provisioner {
-    pub async fn submit_job(&self, by: &Member, job: NewJob) -> Result<Workload> {
-        let NewJob { name, command, archive, setup, time_limit_seconds, retries, priority, is_preemptible } = job;
-        if retries > MAX_RETRIES || !(-MAX_PRIORITY..=MAX_PRIORITY).contains(&priority) {
-            let limits =
-                format!("a job has up to {MAX_RETRIES} retries, and a priority from -{MAX_PRIORITY} to {MAX_PRIORITY}");
-            return Err(Code::InvalidRequest.because(limits));
-        }
-        if time_limit_seconds.is_some_and(|seconds| !(1..=MAX_SECONDS).contains(&seconds)) {
-            return Err(Code::InvalidRequest.because("a time limit must be from a second to a year"));
-        }
-        let name = name_or_new(name, Kind::Job)?;
-        let demand = Demand { priority, is_preemptible, retries, time_limit_seconds, ..Demand::default() };
-        let mut draft = self.draft(Kind::Job, name, Spec::of_command(command, setup), demand)?;
-        let admit = async |transaction: &Transaction| {
-            if let Some(sha256) = &archive {
-                draft.demand.archive = Some(self.claim_archive(transaction, by.tenant(), sha256).await?);
-            }
-            self.admit(transaction, by, draft).await
-        };
-        self.queued(self.billing.if_funded(by.tenant(), admit).await?)
-    }
-
     pub(crate) fn draft(&self, kind: Kind, name: Name, mut spec: Spec, demand: Demand) -> Result<Draft> {
         let driver = self.drivers.of(spec.setup.resources.isolation);
         if kind != Kind::Vm {
@@ -167,10 +132,30 @@ impl Provisioner {
         Err(Code::InvalidRequest.because(format!("no machine has {wanted}; on offer is {offers}")))
     }
 
-    /// Checks the quotas with the tenant locked, looks up what the draft names, and queues it.
     pub(crate) async fn admit(&self, transaction: &Transaction, by: &Member, draft: Draft) -> Result<workload::Model> {
-        let (Draft { id, kind, name, spec, mut demand }, tenant_id) = (draft, by.tenant());
-        let limits = self.check_quotas(transaction, tenant_id, &demand.resources).await?;
+        let row = self.enqueue(transaction, by.tenant(), draft).await?;
+        self.audit_admission(transaction, by, &row).await.map(|()| row)
+    }
+
+    pub(crate) async fn audit_admission(
+        &self,
+        transaction: &Transaction,
+        by: &Member,
+        row: &workload::Model,
+    ) -> Result<()> {
+        let detail = format!("{}, {}", row.kind, row.demand.need());
+        self.tenants.audit(transaction, by.actor(), "workload.create", row.name.as_str(), detail).await
+    }
+
+    /// Checks the quotas with the tenant locked, looks up what the draft names, and queues it.
+    pub(crate) async fn enqueue(
+        &self,
+        transaction: &Transaction,
+        tenant_id: TenantId,
+        draft: Draft,
+    ) -> Result<workload::Model> {
+        let Draft { id, kind, name, spec, mut demand } = draft;
+        let limits = self.check_quotas(transaction, tenant_id, &demand).await?;
         if spec.setup.scratch_bytes.is_some_and(|bytes| bytes > limits.disk_bytes) {
             return Err(Code::QuotaExceeded.because(format!(
                 "the scratch disk is over the tenant's quota of {} bytes of disk",
@@ -200,9 +185,6 @@ impl Provisioner {
         self.billing
             .name_source(transaction, tenant_id, SourceId(id.0), name.clone(), spec.setup.labels.clone())
             .await?;
-        self.tenants
-            .audit(transaction, by.actor(), "workload.create", name.as_str(), format!("{kind}, {}", demand.resources))
-            .await?;
         let (state, created_at) = (State::Queued, self.clock.now());
         let progress = Progress { queued_at: created_at, ..Progress::default() };
         let row = workload::Model {
@@ -227,10 +209,11 @@ impl Provisioner {
         &self,
         transaction: &Transaction,
         tenant: TenantId,
-        wanted: &Resources,
+        demand: &Demand,
     ) -> Result<Limits> {
+        let (wanted, amounts) = (demand.need(), demand.resources.amounts_for(demand.node_count()));
         let limits = self.tenants.lock_limits(transaction, tenant).await?;
-        if let Some(resource) = placement::over_quota([0; 3], wanted.amounts(), placement::quota_of(limits)) {
+        if let Some(resource) = placement::over_quota([0; 3], amounts, placement::quota_of(limits)) {
             return Err(
                 Code::QuotaExceeded.because(format!("{wanted} is more than this tenant's whole quota of {resource}"))
             );
@@ -261,8 +244,6 @@ impl Provisioner {
             State::Running => wait.filter(|wait| wait == UNKNOWN),
             _ => ending.map(|ending| ending.reason()),
         };
-        let this_attempt =
-            started_at.filter(|_| progress.run.is_some()).map_or(0, |start| row.billed_until - start.timestamp());
         Ok(Workload {
             id,
             tenant: self.tenants.name_of(tenant_id)?,
@@ -278,8 +259,10 @@ impl Provisioner {
             vm: spec.vm.map(|vm| vm.view(progress.run.and_then(|run| self.drivers.vms.address(run)))),
             priority: demand.priority,
             is_preemptible: demand.is_preemptible,
+            nodes: demand.nodes,
+            sweep: spec.sweep,
             attempts: progress.attempts,
-            billed_seconds: progress.earlier_seconds + this_attempt.cast_unsigned(),
+            billed_seconds: progress.billed_seconds(row.billed_until),
             output_bytes: (output_bytes > 0).then_some(output_bytes.cast_unsigned()),
             created_at,
             started_at,
@@ -320,22 +303,26 @@ impl Provisioner {
     }
 
     async fn ask_to_stop(&self, by: Actor, row: workload::Model, cause: Cause) -> Result<Workload> {
-        let (transaction, stop) = (self.database.write().await?, Stop { at: self.clock.now(), cause });
-        let update = workload::Entity::update_of(row.tenant_id)
-            .filter(Column::Id.eq(row.id))
-            .col_expr(Column::Stop, Expr::val(stop));
-        if update
-            .filter(Column::Stop.is_null())
-            .filter(Column::State.is_in(State::ACTIVE))
-            .exec(&transaction)
-            .await?
-            .rows_affected
-            > 0
-        {
+        let transaction = self.database.write().await?;
+        if self.mark_stop(&transaction, row.tenant_id, row.id, cause).await? {
             self.tenants.audit(&transaction, by, "workload.stop", row.name.as_str(), row.kind.to_string()).await?;
         }
         transaction.commit().await?;
         self.queued(row)
+    }
+
+    /// Returns whether it had neither ended nor been told already.
+    pub(crate) async fn mark_stop(
+        &self,
+        within: &Transaction,
+        tenant: TenantId,
+        id: WorkloadId,
+        cause: Cause,
+    ) -> Result<bool> {
+        let update = workload::Entity::update_of(tenant).filter(Column::Id.eq(id));
+        let update = update.filter(Column::Stop.is_null()).filter(Column::State.is_in(State::ACTIVE));
+        let update = update.col_expr(Column::Stop, Expr::val(Stop { at: self.clock.now(), cause }));
+        Ok(update.exec(within).await?.rows_affected > 0)
     }
 
     /// With its log, its output, and its home folder or its disk and snapshots.
@@ -403,7 +390,7 @@ pub(crate) fn output_path(tenant: TenantId, id: WorkloadId) -> Path {
     prefix(tenant, id).join("output.tar")
 }
 
-pub(crate) fn name_or_new(name: Option<Name>, kind: Kind) -> Result<Name> {
+pub(crate) fn name_or_new(name: Option<Name>, kind: impl std::fmt::Display) -> Result<Name> {
     name.map_or_else(|| format!("{kind}-{}", hex::encode(anser_base::secret::random::<5>())).parse(), Ok)
 }
 

@@ -71,7 +71,7 @@ impl Provisioner {
                         .retry_after(Duration::from_secs(1)));
                 }
                 state if state.is_active() => return Ok(row),
-                _ => self.check_quotas(transaction, by.tenant(), &row.demand.resources).await?,
+                _ => self.check_quotas(transaction, by.tenant(), &row.demand).await?,
             };
             if let Some(vm) = &row.spec.vm
                 && volumes::own(transaction, by.tenant(), row.id).await?.is_none()

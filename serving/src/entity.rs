@@ -40,6 +40,7 @@ pub mod version {
         /// These two are known once the version has had its trial.
         pub signature: Option<crate::models::StoredSignature>,
         pub findings: Option<crate::scratch::Findings>,
+        pub lineage: Option<anser_provisioner::Lineage>,
         pub created_at: DateTimeUtc,
     }
 

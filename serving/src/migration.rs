@@ -1,8 +1,8 @@
 use anser_base::schema::*;
 use sea_orm::DbErr;
-use sea_orm_migration::SchemaManager;
+use sea_orm_migration::{SchemaManager, prelude::Table};
 
-anser_base::migrator!("serving_migrations": m001_create_tables);
+anser_base::migrator!("serving_migrations": m001_create_tables, m002_record_lineage);
 
 async fn m001_create_tables(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
     let columns = [uuid("id"), uuid("tenant_id"), text("name"), integer("last_version"), time("created_at")];
@@ -44,4 +44,8 @@ async fn m001_create_tables(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
     let columns = [uuid("endpoint_id"), uuid("version_id"), text("hardware"), uuid("tenant_id"), json("tuning")];
     let tunings = table("tunings", &["endpoint_id", "version_id", "hardware"], columns).index(&["version_id"]);
     tunings.belongs_to("endpoint_id", "endpoints").belongs_to("version_id", "model_versions").create(manager).await
+}
+
+async fn m002_record_lineage(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
+    manager.alter_table(Table::alter().table("model_versions").add_column(json_null("lineage")).take()).await
 }

@@ -36,6 +36,7 @@ pub struct Version {
     pub files: Vec<ModelFile>,
     pub size_bytes: u64,
     pub signature: Option<Signature>,
+    pub lineage: Option<anser_provisioner::Lineage>,
     pub created_at: Time,
 }
 
@@ -61,6 +62,7 @@ impl Version {
             files: row.files.0,
             size_bytes: row.size_bytes.cast_unsigned(),
             signature: row.signature.map(|stored| stored.0),
+            lineage: row.lineage,
             created_at: row.created_at,
         }
     }

@@ -6,6 +6,7 @@
 use std::{path::PathBuf, sync::Arc};
 
 use anser_base::{Blobs, Code, Error, ModelId, Name, Result, Scoped, Sha256, TenantId, VersionId};
+use anser_provisioner::{Lineage, Piece};
 use anser_tenants::{Limits, Member};
 use bytes::Bytes;
 use foldhash::HashMap;
@@ -63,6 +64,7 @@ pub struct Upload {
     names: usize,
     /// What the tenant's finished versions took up when this began.
     stored_bytes: u64,
+    lineage: Option<Lineage>,
     kept: bool,
 }
 
@@ -89,8 +91,27 @@ impl Serving {
             quota_bytes: 0,
             names: 0,
             stored_bytes,
+            lineage: None,
             kept: false,
         })
+    }
+
+    /// Makes what a job has written the next version of the model `name`.
+    pub async fn keep_trained(
+        self: &Arc<Self>,
+        by: &Member,
+        name: &Name,
+        (lineage, mut pieces): (Lineage, tokio::sync::mpsc::Receiver<Result<Piece>>),
+    ) -> Result<Version> {
+        let mut upload = self.begin_upload(by, 0).await?;
+        upload.lineage = Some(lineage);
+        while let Some(piece) = pieces.recv().await.transpose()? {
+            match piece {
+                Piece::File(path) => upload.begin_file(&path).await?,
+                Piece::Bytes(bytes) => upload.write(bytes).await?,
+            }
+        }
+        upload.finish(name).await
     }
 
     fn check_model_size(&self, bytes: u64) -> Result<()> {
@@ -208,6 +229,7 @@ impl Upload {
             quota_bytes: self.quota_bytes.cast_signed(),
             signature: None,
             findings: None,
+            lineage: self.lineage.take(),
             created_at,
         };
         let row = row.into_active_model().insert(&transaction).await?;

@@ -12,8 +12,22 @@ SMALL = {"cpu": 0.25, "memory_bytes": 128 * MIB, "scratch_bytes": 64 * MIB}
 SMALL_FLAGS = ["--cpu", "0.25", "--memory", "128Mi", "--scratch", "64Mi"]
 # A script that runs until it is stopped, and says when that is asked for.
 HOLD = "trap 'echo terminated; exit 0' TERM; echo ready; sleep 600 & wait"
+# Python for each node of a job: it calls every node by name, at an address that is not loopback.
+GREET_ALL = """
+import os, socket, time
+rank, count = os.environ["NODE_RANK"], int(os.environ["NNODES"])
+own = socket.gethostbyname(socket.gethostname())
+assert not own.startswith("127.")
+server = socket.create_server((own, int(os.environ["MASTER_PORT"])))
+for other in range(count):
+    while (call := socket.socket()).connect_ex((f"node-{other}", server.getsockname()[1])):
+        time.sleep(0.05)
+    call.sendall(rank.encode())
+print("heard from", sorted(int(server.accept()[0].recv(9)) for _ in range(count)))
+"""
 ENDED = ["succeeded", "failed", "cancelled", "stopped"]
 JOB_FIELDS = {"name", "archive", "time_limit_seconds", "retries", "priority", "preemptible"}
+JOB_FIELDS |= {"nodes", "checkpoint_bytes", "metric_patterns"}
 
 
 class Workload:

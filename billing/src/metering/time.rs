@@ -2,7 +2,7 @@
 
 use std::{ops::Range, sync::Arc};
 
-use anser_base::{KeyId, Name, Result, SourceId, TenantId, Transaction};
+use anser_base::{KeyId, Money, Month, Name, Result, SourceId, TenantId, Transaction};
 
 use super::{UsageKey, journal::Record};
 use crate::{
@@ -30,18 +30,26 @@ pub struct Stint {
     pub seconds: Range<i64>,
 }
 
+impl Holding {
+    /// The steps of each product in one second.
+    fn products(&self) -> Result<impl Iterator<Item = (Product, u64)> + Clone> {
+        let each = [
+            (Product::new(Meter::GpuHours, self.gpu_type.as_ref().map(Name::as_str))?, self.gpu_millis.into()),
+            (Meter::CpuHours.into(), self.cpu_millis.into()),
+            (Meter::MemoryGibHours.into(), self.memory_bytes.div_ceil(1 << 20)),
+        ];
+        let held = each.into_iter().filter(|&(_, steps)| steps > 0);
+        Ok(held.map(|(product, steps)| (Product { is_preemptible: self.is_preemptible, ..product }, steps)))
+    }
+}
+
 impl Stint {
     /// Each second goes to its own minute and plan.
     fn usage(&self, terms: &Terms) -> Result<Vec<(UsageKey, u64)>> {
         let (&Self { tenant, source, ref holding, .. }, mut usage) = (self, Vec::new());
-        let each_second = [
-            (Product::new(Meter::GpuHours, holding.gpu_type.as_ref().map(Name::as_str))?, holding.gpu_millis.into()),
-            (Meter::CpuHours.into(), holding.cpu_millis.into()),
-            (Meter::MemoryGibHours.into(), holding.memory_bytes.div_ceil(1 << 20)),
-        ];
+        let each_second = holding.products()?;
         for (term, time) in terms.cut(self.seconds.clone(), MINUTE) {
-            for (product, steps) in each_second.into_iter().filter(|&(_, steps)| steps > 0) {
-                let product = Product { is_preemptible: holding.is_preemptible, ..product };
+            for (product, steps) in each_second.clone() {
                 let (minute, key) = (time.start / MINUTE, KeyId(uuid::Uuid::nil()));
                 usage.push((
                     UsageKey { tenant, minute, product, source, key, term },
@@ -83,7 +91,7 @@ impl Billing {
                 .collect::<std::collections::BTreeSet<_>>()
                 .into_iter()
                 .collect();
-            let since = Access::ChangeSince(anser_base::Month::of_second(oldest));
+            let since = Access::ChangeSince(Month::of_second(oldest));
             books = self.load_books(&transaction, &tenants, since).await?;
         }
         for stint in stints {
@@ -97,6 +105,20 @@ impl Billing {
         transaction.commit().await?;
         books.iter().for_each(|book| self.update_wallet(book, &[]));
         Ok(())
+    }
+
+    /// On the tenant's present plan, in whichever tier is dearest.
+    pub fn highest_hourly_price(&self, tenant: TenantId, holding: &Holding) -> Result<Money> {
+        let (terms, month) = (Arc::clone(&self.wallet(tenant)?.purse.lock().terms), Month::of(self.clock.now()));
+        let tariff = &terms.current().tariff;
+        let discount = if holding.is_preemptible { tariff.preemptible_discount_percent } else { 0 };
+        let price = |(product, steps): (Product, u64)| {
+            let per_unit = product.meter.steps_per_unit(month);
+            let unit_price =
+                tariff.price_of(product)?.ceiling(0..u64::MAX, per_unit).share((100 - discount).into(), 100);
+            Some(unit_price.share(steps.saturating_mul(3600), per_unit))
+        };
+        Ok(holding.products()?.filter_map(price).sum())
     }
 
     /// Runs `admit` if the tenant can pay for time, with its account locked.

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use anser_base::Name;
 use anser_client::{
     Client, Error,
-    types::{Batching, Deployment},
+    types::{Batching, Deployment, TrainedModel},
 };
 use anyhow::{Context, Result};
 
@@ -11,7 +11,7 @@ use super::{Output, endpoints, hub::Repository, model_files, output};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An ONNX or XGBoost file, a folder that holds one, hf://OWNER/NAME[@REVISION], or a job's output: job://NAME[/PATH]
+    /// An ONNX or XGBoost file, a folder that holds one, hf://OWNER/NAME[@REVISION], a job's output as job://NAME[/PATH], or that of a sweep's best trial as sweep://NAME[/PATH]
     path: PathBuf,
     /// The name of the endpoint and of its model [default: that of the file or folder]
     #[arg(long)]
@@ -24,7 +24,7 @@ pub struct Args {
 }
 
 /// An option that is left out keeps its value. The defaults are for a new endpoint.
-#[derive(clap::Args)]
+#[derive(Default, clap::Args)]
 pub struct Options {
     /// Try the version on this share of the requests, beside the stable one
     #[arg(long, value_name = "PERCENT", value_parser = percent, conflicts_with = "shadow")]
@@ -107,28 +107,24 @@ impl Options {
 
 impl Args {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
+        if let Some((kind @ ("job" | "sweep"), address)) = self.path.to_str().and_then(|path| path.split_once("://")) {
+            let (source, within) = address.split_once('/').unwrap_or((address, ""));
+            let stem = std::path::Path::new(within).file_stem().map_or(source.into(), |stem| stem.to_string_lossy());
+            let name = self.name.map_or_else(|| stem.parse().context("give the endpoint a name with --name"), Ok)?;
+            let job = match kind {
+                "sweep" => client.sweep(source).await?.best.context("no trial of the sweep has succeeded")?.job,
+                _ => source.into(),
+            };
+            return from_job(client, &job, Some(within.into()), name.as_str(), self.options, out).await;
+        }
         let repository = self.path.to_str().and_then(|path| path.strip_prefix("hf://"));
         let repository = repository.map(|address| Repository::new(address, self.hf_token)).transpose()?;
         let download = tempfile::tempdir()?;
-        let job = self.path.to_str().and_then(|path| path.strip_prefix("job://")).map(str::to_owned);
-        let mut path = repository.as_ref().map_or(self.path, |repository| download.path().join(&repository.name));
+        let path = repository.as_ref().map_or(self.path, |repository| download.path().join(&repository.name));
         // A server that refuses a large upload hangs up on it, which would hide a wrong key.
         client.whoami().await?;
         if let Some(repository) = repository {
             repository.download_into(&path).await?;
-        }
-        if let Some(address) = job {
-            let (job, within) = address.split_once('/').unwrap_or((&address, ""));
-            let folder = download.path().join(job.parse::<Name>()?.as_str());
-            super::workloads::unpack(client.job_output(job).await?, &folder).await?;
-            path = anser_keeper::files::within(&folder, within)?;
-            // It is the job that made any link there.
-            let is_inside = path
-                .canonicalize()
-                .ok()
-                .zip(folder.canonicalize().ok())
-                .is_some_and(|(path, folder)| path.starts_with(folder));
-            anyhow::ensure!(is_inside, "the output of {job} has no '{within}'");
         }
         let (files, bytes) = model_files::find(&path)?;
         let name = match self.name {
@@ -141,15 +137,32 @@ impl Args {
         let version = client.upload(&name, &files, move |bytes| sent.inc(bytes)).await?.version;
 
         bar.finish_and_clear();
-        let spinner = output::spinner("Loading the model")?;
-        let deployed = client.deploy(&name, &self.options.with(Some(name.clone()), Some(version))).await;
-        drop(spinner);
-        if let Err(Error::Refused { .. }) = deployed {
-            // It would only count against the quota. The deploy's error is the one to report.
-            let _ = client.delete_version(&name, version).await;
-        }
-        out.show(&deployed?, |endpoint| endpoints::describe_deployed(client, endpoint))
+        serve(client, &name, version, self.options, out).await
     }
+}
+
+/// The server copies the files, and records the job with the version.
+pub async fn from_job(
+    client: &Client,
+    job: &str,
+    path: Option<String>,
+    name: &str,
+    options: Options,
+    out: Output,
+) -> Result<()> {
+    let version = client.keep_job_model(job, &TrainedModel { model: name.into(), path }).await?.version;
+    serve(client, name, version, options, out).await
+}
+
+async fn serve(client: &Client, name: &str, version: u32, options: Options, out: Output) -> Result<()> {
+    let spinner = output::spinner("Loading the model")?;
+    let deployed = client.deploy(name, &options.with(Some(name.into()), Some(version))).await;
+    drop(spinner);
+    if let Err(Error::Refused { .. }) = deployed {
+        // It would only count against the quota. The deploy's error is the one to report.
+        let _ = client.delete_version(name, version).await;
+    }
+    out.show(&deployed?, |endpoint| endpoints::describe_deployed(client, endpoint))
 }
 
 fn default_name(path: &std::path::Path) -> Result<Name> {

@@ -83,6 +83,8 @@ enum Command {
     Logout,
     #[command(flatten)]
     Client(ClientCommand),
+    /// Search a script's options for the best value of a metric
+    Sweep(Box<workloads::sweeps::Start>),
     /// List, rotate or recover operator keys
     #[command(subcommand)]
     OperatorKey(operator::KeyCommand),
@@ -281,6 +283,7 @@ impl Command {
             Self::Login(login) => login.run(out).await,
             Self::Logout => login::log_out(out).await,
             Self::Client(command) => command.run(&profile::client()?, out).await,
+            Self::Sweep(args) => args.run(profile::client, out).await,
             Self::OperatorKey(command) => command.run(out).await,
             Self::Installation(command) => command.run(out).await,
             Self::Keyring(command) => command.run(out).await,

@@ -15,8 +15,8 @@ use walkdir::WalkDir;
 
 const TOKENIZER: &str = "tokenizer.json";
 const LABELS: &str = "labels.txt";
-const COMPANIONS: [&str; 5] =
-    [TOKENIZER, "tokenizer_config.json", "config.json", "sentence_bert_config.json", "modules.json"];
+const COMPANIONS: [&str; 6] =
+    [TOKENIZER, "task.json", "tokenizer_config.json", "config.json", "sentence_bert_config.json", "modules.json"];
 
 /// The files, and their size in all.
 pub fn find(path: &Path) -> Result<(Vec<LocalFile>, u64)> {

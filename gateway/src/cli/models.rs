@@ -1,4 +1,4 @@
-use anser_client::Client;
+use anser_client::{Client, types::ModelVersion};
 use anyhow::Result;
 
 use super::output::{self, Output};
@@ -8,7 +8,12 @@ pub enum Command {
     /// List the models
     List,
     /// Show a model's versions
-    Show { name: String },
+    Show {
+        name: String,
+        /// Only this one, with the job behind it
+        #[arg(long)]
+        version: Option<u32>,
+    },
     /// Delete a model that no endpoint serves
     Delete {
         name: String,
@@ -29,15 +34,17 @@ impl Command {
                     output::size(it.size_bytes),
                 ]
             }),
-            Self::Show { name } if out.json => out.show(&client.model(&name).await?, |_| String::new()),
-            Self::Show { name } => {
-                out.list(client.versions(&name).await?, ["VERSION", "UPLOADED", "SIZE", "FILES"], |it| {
+            Self::Show { name, version: Some(version) } => out.show(&client.version(&name, version).await?, describe),
+            Self::Show { name, .. } if out.json => out.show(&client.model(&name).await?, |_| String::new()),
+            Self::Show { name, .. } => {
+                out.list(client.versions(&name).await?, ["VERSION", "UPLOADED", "SIZE", "FILES", "JOB"], |it| {
                     let files: Vec<_> = it.files.iter().map(|file| file.path.as_str()).collect();
                     [
                         it.version.to_string(),
                         output::time(&it.created_at),
                         output::size(it.size_bytes),
                         files.join("\n"),
+                        it.lineage.iter().map(|it| it.job.as_str()).collect(),
                     ]
                 })
             }
@@ -51,4 +58,29 @@ impl Command {
             }
         }
     }
+}
+
+fn describe(it: &ModelVersion) -> String {
+    let lines = |lines: Vec<String>| lines.join("\n");
+    let mut fields = vec![
+        ("Version", format!("{} of {}", it.version, it.model)),
+        ("Uploaded", output::time(&it.created_at)),
+        (
+            "Files",
+            lines(it.files.iter().map(|file| format!("{}, {}", file.path, output::size(file.size_bytes))).collect()),
+        ),
+    ];
+    if let Some(it) = it.lineage.clone() {
+        fields.extend([
+            ("Job", it.job),
+            ("Sweep", it.sweep.unwrap_or_default()),
+            ("Command", it.command.join(" ")),
+            ("Code", it.code.unwrap_or_default()),
+            ("Runs on", it.environment.or(it.image).unwrap_or_default()),
+            ("Data", lines(it.data)),
+            ("Parameters", lines(it.parameters.iter().map(|(name, value)| format!("{name}={value}")).collect())),
+            ("Metrics", lines(it.metrics.iter().map(|(name, value)| format!("{name}={value}")).collect())),
+        ]);
+    }
+    output::fields(fields.into_iter().filter(|(_, value)| !value.is_empty()))
 }

@@ -92,6 +92,7 @@ pub fn start(app: &Arc<App>) -> JoinSet<()> {
 pub async fn lead(app: &Arc<App>) {
     let mut chores = Chores(app, JoinSet::new());
     chores.1.spawn_local(Arc::clone(&app.provisioner).reconcile());
+    chores.1.spawn_local(Arc::clone(&app.provisioner).conduct_sweeps());
     chores.every(REVIEW_INTERVAL, async |app| app.billing.review().await);
     chores.every(CLOSE_INTERVAL, async |app| app.billing.close_months().await.map(drop));
     chores.every(OUTBOX_INTERVAL, async |app| app.billing.work_off(Lane::Payments).await.map(drop));

@@ -6,7 +6,7 @@ use std::{
 
 use anser_base::{GatewayId, Name};
 use anser_outbound::{Policy, Reach};
-use anser_provisioner::Isolation;
+use anser_provisioner::{Isolation, PoolExtras};
 use anser_sandbox::Card;
 use anyhow::{Context, Result, bail, ensure};
 use bytesize::ByteSize;
@@ -59,6 +59,14 @@ pub struct WorkloadSettings {
     #[arg(long, env = "ANSER_MIN_GPU_SHARE", value_name = "SHARE", default_value = "0.1", value_parser = thousandths)]
     min_gpu_share: u32,
 
+    /// Variables for distributed jobs on a type of GPU, or on `cpu`, with spaces between: h100:NCCL_IB_HCA=mlx5
+    #[arg(long, env = "ANSER_POOL_VARIABLES", value_name = "TYPE:NAME=VALUE", value_delimiter = ' ', value_parser = pool_variable)]
+    pool_variables: Vec<(Option<Name>, (String, String))>,
+
+    /// RDMA devices for them, with spaces between: h100:/dev/infiniband/uverbs0, or on Kubernetes h100:rdma/hca
+    #[arg(long, env = "ANSER_POOL_DEVICES", value_name = "TYPE:DEVICE", value_delimiter = ' ', value_parser = of_pool)]
+    pool_devices: Vec<(Option<Name>, String)>,
+
     /// A program that is run with a GPU's UUID or device file before it passes to another tenant
     #[arg(long, env = "ANSER_GPU_RESET_COMMAND", value_name = "PROGRAM")]
     gpu_reset_command: Option<PathBuf>,
@@ -98,6 +106,10 @@ pub struct WorkloadSettings {
     #[arg(long, env = "ANSER_KUBERNETES_RUNTIME_CLASS", value_name = "NAME")]
     kubernetes_runtime_class: Option<String>,
 
+    /// Kueue's ClusterQueue, in which every job then waits as well
+    #[arg(long, env = "ANSER_KUBERNETES_QUEUE", value_name = "NAME")]
+    kubernetes_queue: Option<String>,
+
     /// Reach pods by their addresses, and not through the API server
     #[arg(long, env = "ANSER_KUBERNETES_DIRECT", value_name = "BOOL", default_value = "false")]
     #[arg(action = clap::ArgAction::Set, value_parser = BoolishValueParser::new(), hide_possible_values = true)]
@@ -133,6 +145,8 @@ impl WorkloadSettings {
             log_bytes: self.max_log_size,
             trusted_gpu_types,
             min_gpu_millis: self.min_gpu_share,
+            pool_extras: PoolExtras { variables: self.pool_variables.clone(), devices: self.pool_devices.clone() },
+            recipe_code: anser_recipes::CODE,
         }
     }
 
@@ -158,6 +172,7 @@ impl WorkloadSettings {
             storage_class: self.kubernetes_storage_class.clone(),
             access_mode: self.kubernetes_access_mode.clone(),
             runtime_class: self.kubernetes_runtime_class.clone(),
+            cluster_queue: self.kubernetes_queue.clone(),
             is_direct: self.kubernetes_direct,
             reach: self.reach(policy),
             trusted_gpu_types: self.trusted_gpu_types.clone(),
@@ -221,6 +236,21 @@ fn gpu(text: &str) -> Result<Offered> {
     }
     let (kind, device) = text.split_once('=').context("write auto, or TYPE=DEVICE, such as h100=/dev/nvidia0")?;
     Ok(Offered::Named(gpu_type(kind)?, device.trim().into()))
+}
+
+fn of_pool(text: &str) -> Result<(Option<Name>, String)> {
+    let (pool, extra) = text
+        .split_once(':')
+        .filter(|(_, extra)| !extra.is_empty())
+        .context("begin with a type of GPU or cpu, and a colon")?;
+    Ok((Some(gpu_type(pool)?).filter(|pool| pool.as_str() != "cpu"), extra.into()))
+}
+
+fn pool_variable(text: &str) -> Result<(Option<Name>, (String, String))> {
+    let (pool, variable) = of_pool(text)?;
+    let is_plain = |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+    let (name, value) = variable.split_once('=').filter(|(name, _)| is_plain(name)).context("write TYPE:NAME=VALUE")?;
+    Ok((pool, (name.into(), value.into())))
 }
 
 fn gpu_type(text: &str) -> Result<Name> {

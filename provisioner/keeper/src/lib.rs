@@ -17,6 +17,7 @@ use serde::{Deserialize, Serialize};
 /// The folders that a workload sees.
 pub const WORK: &str = "/anser/work";
 pub const OUTPUT: &str = "/anser/output";
+pub const CHECKPOINT: &str = "/anser/checkpoint";
 pub const HOME: &str = "/anser/home";
 /// On a workspace's loopback.
 pub const JUPYTER_PORT: u16 = 8888;
@@ -67,6 +68,8 @@ pub enum Request {
     Watch,
     /// In a sandbox: gives the command's output from this byte to its end.
     Log(u64),
+    /// In a sandbox: answers with the keeper's own.
+    ProcessId,
 
     /// In a pod: is kept to be the standard input of the worker with this name.
     WorkerChannel(String),
@@ -77,6 +80,10 @@ pub enum Request {
     },
     /// In a pod: ends it, and answers with an [`Exit`].
     StopWorker(String),
+    /// In a pod: answers with the pod's.
+    Address,
+    /// In a pod: the text of the command's `/etc/hosts`.
+    Hosts(String),
 
     /// In a runner: takes its orders, and makes the sandbox whose keeper answers the rest.
     Prepare,

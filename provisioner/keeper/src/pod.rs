@@ -27,12 +27,14 @@ use crate::{
 };
 
 pub const TOKEN_VARIABLE: &str = "KEEPER_TOKEN";
+pub const ADDRESS_VARIABLE: &str = "KEEPER_ADDRESS";
 /// Folders of the keeper's container.
 pub const STATE: &str = "/anser/keeper";
 pub const VOLUME: &str = "/anser/volume";
 pub const MODELS: &str = "/anser/keeper/models";
-/// Within [`STATE`].
+/// These two are within [`STATE`].
 pub const GATE: &str = "gate";
+pub const HOSTS: &str = "hosts";
 /// The kubelet cannot delete a pod while a hook runs, and the gateway may be gone for good.
 const LONGEST_WAIT: Duration = Duration::from_mins(70);
 const KEPT_OUTPUT_BYTES: usize = 1000;
@@ -94,6 +96,10 @@ impl Ward for Pod {
                 Err(error) => answer::<()>(&mut socket, Err(error)),
             },
             Request::StopWorker(name) => answer(&mut socket, self.stop_worker(&name)),
+            Request::Address => answer(&mut socket, std::env::var(ADDRESS_VARIABLE).map_err(io::Error::other)),
+            // A gateway that died halfway says it again, perhaps while the command reads it.
+            Request::Hosts(_) if gate().is_dir() => answer(&mut socket, Ok(())),
+            Request::Hosts(text) => answer(&mut socket, fs::write(Path::new(STATE).join(HOSTS), text)),
             Request::Quit => {
                 self.signal(Signal::KILL);
                 std::process::exit(0)

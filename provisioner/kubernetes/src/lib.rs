@@ -2,6 +2,7 @@
 //!
 //! What it reports comes from watches on nodes, and on the pods and Jobs that carry this installation's label.
 
+mod groups;
 mod nodes;
 mod objects;
 mod pods;
@@ -20,14 +21,15 @@ use anser_base::{Code, Error, GatewayId, Keyring, Name, Result, RunId, Sha256, T
 use anser_keeper::{Greeting, PORT, Request};
 use anser_outbound::Reach;
 use anser_provisioner::{
-    Cause, Channel, Driver, Exit, Finish, Hardware, Kind, Machine, Phase, Run, Worker, keeper_error,
-    placement::Placement,
+    Cause, Channel, Driver, Exit, Finish, Hardware, Kind, MAX_NODES, Machine, Phase, Run, Worker, keeper_error,
+    node_id, placement::Placement,
 };
 use anser_tenants::Limits;
 use futures_util::StreamExt;
 use k8s_openapi::api::{
     batch::v1::Job,
     core::v1::{Namespace, Node, PersistentVolumeClaim, Pod, Secret},
+    networking::v1::NetworkPolicy,
 };
 use kube::{
     Api, Client, Resource, ResourceExt,
@@ -59,6 +61,8 @@ pub struct Settings {
     pub storage_class: Option<String>,
     pub access_mode: String,
     pub runtime_class: Option<String>,
+    /// Kueue's, through which every Job then goes.
+    pub cluster_queue: Option<String>,
     /// Whether pods' addresses can be reached from here.
     pub is_direct: bool,
     pub reach: Reach,
@@ -103,6 +107,12 @@ fn unless<T>(code: u16, outcome: kube::Result<T>) -> Result<()> {
 
 fn run_of(object: &impl Resource) -> Option<RunId> {
     object.labels().get(RUN)?.parse().ok()
+}
+
+/// The pods of a distributed job have one label, and each its index.
+fn node_of(pod: &Pod) -> Option<RunId> {
+    let rank = pod.annotations().get(groups::INDEX).map_or(Some(0), |index| index.parse().ok())?;
+    Some(node_id(run_of(pod)?, rank))
 }
 
 impl Kubernetes {
@@ -158,7 +168,7 @@ impl Kubernetes {
         Ok(())
     }
 
-    /// Opens one run's keeper, and nothing else.
+    /// Opens the keepers of one run's nodes, and nothing else.
     fn token(&self, run: RunId) -> String {
         hex::encode(Sha256::of(&[&self.token_key, run.0.as_bytes()]))
     }
@@ -171,9 +181,8 @@ impl Kubernetes {
     }
 
     fn pod_of(&self, run: RunId) -> Result<Arc<Pod>> {
-        let name = objects::name(run);
         self.pods
-            .find(|pod| pod.metadata.name.as_ref().is_some_and(|it| it.starts_with(&name)))
+            .find(|pod| node_of(pod) == Some(run))
             .ok_or_else(|| Code::Unavailable.because("the workload has no pod"))
     }
 
@@ -205,7 +214,7 @@ impl Kubernetes {
                     Channel::over(forward.take_stream(PORT).ok_or(std::io::ErrorKind::NotConnected)?)
                 }
             };
-            channel.send(&Greeting { token: self.token(run), request }).await.map(|()| channel)
+            channel.send(&Greeting { token: self.token(run_of(&*pod).unwrap_or(run)), request }).await.map(|()| channel)
         };
         tokio::time::timeout(CALL_TIMEOUT, dial).await.unwrap_or_else(|late| Err(late.into())).map_err(keeper_error)
     }
@@ -292,15 +301,23 @@ impl Driver for Kubernetes {
         Ok(())
     }
 
+    fn shares_volumes(&self) -> bool {
+        self.settings.access_mode == "ReadWriteMany"
+    }
+
     fn observe(&self) -> Option<HashMap<RunId, Phase>> {
-        let of_job = |job: Arc<Job>| match job
-            .status
-            .as_ref()
-            .is_some_and(|status| status.failed > Some(0) || status.succeeded > Some(0))
-        {
-            true => Some((run_of(&*job)?, Phase::Ended(Finish::unstarted(Cause::Lost, "")))),
-            // Its pod is about to come, or has just gone.
-            false => Some((run_of(&*job)?, Phase::Waiting("waiting for its pod".into()))),
+        let of_job = |job: Arc<Job>| {
+            let (spec, status) = (job.spec.as_ref(), job.status.as_ref());
+            let phase = if status.is_some_and(|status| status.failed > Some(0) || status.succeeded > Some(0)) {
+                Phase::Ended(Finish::unstarted(Cause::Lost, ""))
+            } else if spec.is_some_and(|spec| spec.suspend == Some(true)) {
+                Phase::Waiting("waiting in the cluster's queue".into())
+            } else {
+                // Its pod is about to come, or has just gone.
+                Phase::Waiting("waiting for its pod".into())
+            };
+            let (run, nodes) = (run_of(&*job), spec.and_then(|spec| spec.completions).unwrap_or(1).cast_unsigned());
+            (0..nodes.min(MAX_NODES)).filter_map(move |rank| Some((node_id(run?, rank), phase.clone())))
         };
         let of_pod = |pod: Arc<Pod>| {
             let phase = match status::phase(&pod) {
@@ -309,10 +326,10 @@ impl Driver for Kubernetes {
                 _ if pod.metadata.deletion_timestamp.is_some() => Phase::Ended(Finish::unstarted(Cause::Lost, "")),
                 _ => Phase::Unknown,
             };
-            (pod.labels().get(ROLE)? != "worker").then_some((run_of(&*pod)?, phase))
+            (pod.labels().get(ROLE)? != "worker").then_some((node_of(&pod)?, phase))
         };
         let (jobs, pods) =
-            (self.jobs.state().into_iter().filter_map(of_job), self.pods.state().into_iter().filter_map(of_pod));
+            (self.jobs.state().into_iter().flat_map(of_job), self.pods.state().into_iter().filter_map(of_pod));
         self.broken.lock().is_empty().then(|| jobs.chain(pods).collect())
     }
 
@@ -325,16 +342,14 @@ impl Driver for Kubernetes {
         for disk in &run.disks {
             self.create::<PersistentVolumeClaim>(run.tenant, self.claim(disk)).await?;
         }
-        let pod = self.pod_for(run);
-        self.create_with_secret(
-            run.tenant,
-            run.id,
-            pod,
-            matches!(run.kind, Some(Kind::Job | Kind::Build)),
-            self.secret_for(run),
-        )
-        .await?;
-        self.await_keeper(run.id).await
+        let mut pod = self.pod_for(run);
+        run.group.iter().for_each(|group| groups::enlist(&mut pod, run, group));
+        let object = if matches!(run.kind, Some(Kind::Job | Kind::Build)) { self.job_for(run, &pod) } else { pod };
+        self.create_with_secret(run.tenant, run.id, object, self.secret_for(run)).await?;
+        match &run.group {
+            Some(group) => self.introduce(run.tenant, run.id, group.size()).await,
+            None => self.await_keeper(run.id).await,
+        }
     }
 
     async fn open(&self, run: RunId, request: Request) -> Result<Channel> {
@@ -360,6 +375,9 @@ impl Driver for Kubernetes {
         let (name, mut changes) = (objects::name(run), self.changes.subscribe());
         let job = || self.jobs.find(|job| job.metadata.name.as_ref() == Some(&name));
         if let Some(namespace) = job().and_then(|job| job.namespace()).or_else(|| self.pod_of(run).ok()?.namespace()) {
+            if job().is_some_and(|job| job.spec.as_ref().is_some_and(|spec| spec.backoff_limit_per_index.is_some())) {
+                unless(404, self.api::<NetworkPolicy>(&namespace).delete(&name, &DeleteParams::default()).await)?;
+            }
             self.delete(&namespace, &name).await?;
         }
         if let Ok(pod) = self.pod_of(run) {

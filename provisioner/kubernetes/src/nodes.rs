@@ -9,6 +9,8 @@ pub const WHOLE_GPU: &str = "nvidia.com/gpu";
 const MIG_SLICE: &str = "nvidia.com/mig-";
 /// The first that a node has names its GPUs' type.
 const TYPE_LABELS: [&str; 2] = ["anser.dev/gpu-type", "nvidia.com/gpu.product"];
+/// The first that a node has names the fast network that it is on.
+const FABRIC_LABELS: [&str; 2] = ["anser.dev/fabric", "topology.kubernetes.io/zone"];
 /// HAMi lists a node's devices here, and advertises several of [`WHOLE_GPU`] for each.
 pub const HAMI_DEVICES: &str = "hami.io/node-nvidia-register";
 const MAX_GPUS: u64 = 1000;
@@ -56,7 +58,8 @@ pub fn machine(node: &Node, trusted: &[Name]) -> Option<Machine> {
     let (cpu_millis, memory_bytes) = (thousandths(&offer.get("cpu")?.0)?, thousandths(&offer.get("memory")?.0)? / 1000);
     let is_open = is_ready(node) && node.spec.as_ref().is_none_or(|spec| spec.unschedulable != Some(true));
     let standing = if is_open { Standing::Open } else { Standing::Closed };
-    Some(Machine { name: node.name_any(), cpu_millis, memory_bytes, gpus, standing, ..Machine::default() })
+    let fabric = FABRIC_LABELS.into_iter().find_map(|label| node.labels().get(label)).cloned();
+    Some(Machine { name: node.name_any(), cpu_millis, memory_bytes, gpus, standing, fabric, ..Machine::default() })
 }
 
 /// Of a quantity such as `1500m`, `8` or `16Gi`.

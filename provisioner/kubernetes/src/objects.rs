@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, fmt::Debug};
 use anser_base::{Error, Result, RunId, TenantId, VolumeId};
 use anser_keeper::{GROUP, PASSWD, PORT};
 use anser_outbound::{IpNet, NOT_PUBLIC};
-use anser_provisioner::{Disk, Image, Run};
+use anser_provisioner::{Disk, Image, MAX_NODES, Run};
 use anser_tenants::Limits;
 use base64::{Engine, prelude::BASE64_STANDARD};
 use k8s_openapi::{
@@ -72,27 +72,20 @@ impl Kubernetes {
         &self,
         tenant: TenantId,
         run: RunId,
-        pod: Value,
-        is_job: bool,
+        pod_or_job: Value,
         data: BTreeMap<String, String>,
     ) -> Result<()> {
-        let (mut secret, mut data) = (json!({"metadata": pod["metadata"], "immutable": true}), data);
+        let (mut secret, mut data) = (json!({"metadata": pod_or_job["metadata"], "immutable": true}), data);
         data.insert("token".into(), self.token(run));
         if data.contains_key(".dockerconfigjson") {
             secret["type"] = "kubernetes.io/dockerconfigjson".into();
         }
         secret["stringData"] = json!(data);
-        let create = async {
-            if !is_job {
-                return self.create::<Pod>(tenant, pod).await;
-            }
-            // Anser does the retrying, as it does the billing.
-            let template = json!({"metadata": {"labels": pod["metadata"]["labels"]}, "spec": pod["spec"]});
-            let spec = json!({"backoffLimit": 0, "podReplacementPolicy": "Failed", "template": template});
-            self.create::<Job>(tenant, json!({"metadata": pod["metadata"], "spec": spec})).await
-        };
         self.create::<Secret>(tenant, secret).await?;
-        let created = create.await;
+        let created = match pod_or_job["spec"].get("template") {
+            Some(_) => self.create::<Job>(tenant, pod_or_job).await,
+            None => self.create::<Pod>(tenant, pod_or_job).await,
+        };
         if created.is_err() {
             self.delete(&namespace(tenant), &name(run)).await?;
         }
@@ -135,6 +128,7 @@ impl Kubernetes {
             ),
             apply(self.api::<NetworkPolicy>(&name), only(self.network_policy())),
             apply(self.api::<ResourceQuota>(&name), only(self.resource_quota(quota))),
+            self.apply_local_queue(tenant),
         )?;
         self.prepared.lock().insert(tenant, quota);
         Ok(())
@@ -166,7 +160,8 @@ impl Kubernetes {
 
     /// A second line of defence. Anser's own quotas are the exact ones, and leave out model workers' cores and memory.
     fn resource_quota(&self, limits: Limits) -> Value {
-        let (pods, storage) = (limits.workloads.saturating_add(OTHER_PODS), limits.disk_bytes.min(1 << 60) * 2);
+        let (pods, storage) =
+            (limits.workloads.saturating_mul(MAX_NODES).saturating_add(OTHER_PODS), limits.disk_bytes.min(1 << 60) * 2);
         let counts = [("pods", pods.into()), ("persistentvolumeclaims", MAX_CLAIMS.into()), ("services", 0)];
         // Under HAMi each fraction counts as one.
         let gpus = limits.gpu_millis.filter(|_| self.settings.trusted_gpu_types.is_empty());

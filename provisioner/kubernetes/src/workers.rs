@@ -33,14 +33,8 @@ impl Kubernetes {
             pod
         };
         let start = async {
-            self.create_with_secret(
-                tenant,
-                pod,
-                self.pod_for_worker(pod, &worker, placement),
-                false,
-                Default::default(),
-            )
-            .await?;
+            self.create_with_secret(tenant, pod, self.pod_for_worker(pod, &worker, placement), Default::default())
+                .await?;
             self.await_keeper(pod).await?;
             let (channel, supplier) = remote_worker::start(&worker, |request| self.connect(pod, request)).await?;
             self.workers.lock().entry(id).and_modify(|lodger| lodger.supplier = Some(supplier));

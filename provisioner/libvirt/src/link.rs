@@ -152,6 +152,7 @@ impl Link {
             memory_bytes: news.inventory.memory_bytes,
             gpus: news.inventory.gpus.iter().filter(|gpu| is_whole(gpu)).cloned().filter_map(gpu).collect(),
             isolation: Isolation::Vm,
+            fabric: None,
             standing: match intent {
                 _ if news.silence.is_some() => Standing::Silent,
                 Intent::Open => Standing::Open,

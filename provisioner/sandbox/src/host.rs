@@ -106,6 +106,9 @@ impl Host {
         if !host.has_disk_images {
             lacks("workloads' disks are only measured now and then: hard limits need root, loop devices and mkfs.ext4");
         }
+        if !(has("ip") && has("nsenter")) {
+            lacks("distributed jobs cannot run: they need iproute2 and nsenter");
+        }
         if !host.has_network && (settings.reach.public || !settings.reach.ranges.is_empty()) {
             lacks("workloads have no network: that needs slirp4netns, nft and /dev/net/tun");
         }

@@ -135,7 +135,7 @@ impl Driver for Sandbox {
     }
 
     async fn start(&self, run: &Run) -> Result<()> {
-        self.start_run(run).await
+        self.start_nodes(run).await
     }
 
     async fn open(&self, run: RunId, request: Request) -> Result<Channel> {

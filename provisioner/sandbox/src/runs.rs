@@ -15,12 +15,12 @@ use std::{
 
 use anser_base::{Error, Result, RunId, VolumeId};
 use anser_keeper::{Greeting, Request};
-use anser_provisioner::{Cause, Channel, Finish, Phase, Run};
+use anser_provisioner::{Cause, Channel, Finish, Phase, Run, keeper_error};
 use tokio::{io::AsyncReadExt, net::UnixStream, process::Command};
 
 use crate::{
     Sandbox, Seen, cgroups, disks, host,
-    keeper::{self, Jail, Plan, Staged, network},
+    keeper::{self, Jail, Plan, Staged, network, peers::Peers},
 };
 
 /// Lists of what the run has, which a later gateway could not work out.
@@ -106,7 +106,20 @@ impl Sandbox {
         let _ = is_known.await;
     }
 
-    pub(crate) async fn start_run(&self, run: &Run) -> Result<()> {
+    /// No command has begun when a keeper is added, so the first one's word is still to be trusted.
+    pub(crate) async fn start_nodes(&self, run: &Run) -> Result<()> {
+        let mut first = None;
+        for (rank, node) in (0..).zip(run.nodes()) {
+            if rank == 1 {
+                let mut keeper = ask(&self.folder_of(run.id), Request::ProcessId).await.map_err(keeper_error)?;
+                first = Some(keeper.answer().await.map_err(keeper_error)?);
+            }
+            self.start_run(&node, run.group.as_ref().map(|group| Peers { rank, size: group.size(), first })).await?;
+        }
+        Ok(())
+    }
+
+    async fn start_run(&self, run: &Run, peers: Option<Peers>) -> Result<()> {
         let folder = self.folder_of(run.id);
         if folder.join("socket").exists() {
             return Ok(());
@@ -128,7 +141,7 @@ impl Sandbox {
             });
         }
         let jail = match run.kind {
-            Some(_) => Some(self.jail(run, &folder).await?),
+            Some(_) => Some(self.jail(run, &folder, peers).await?),
             None => None,
         };
         let started = self.start_keeper(&folder, &Plan { uid: self.host.uid, volumes, jail }).await;
@@ -137,7 +150,7 @@ impl Sandbox {
         Ok(())
     }
 
-    async fn jail(&self, run: &Run, folder: &Path) -> Result<Jail> {
+    async fn jail(&self, run: &Run, folder: &Path, peers: Option<Peers>) -> Result<Jail> {
         let (mut variables, mut root) = (std::collections::BTreeMap::new(), None);
         if let Some(image) = &run.image {
             let pulled = self.images.pull(run.tenant, image, folder).await?;
@@ -151,6 +164,7 @@ impl Sandbox {
                 cards.iter().map(|card| card.id.as_str()).collect::<Vec<_>>().join(","),
             );
         }
+        let rdma = run.group.iter().flat_map(|group| &group.devices).map(PathBuf::from);
         let prepare = async {
             let scratch = Staged {
                 source: self.scratch_of(run.id),
@@ -169,7 +183,7 @@ impl Sandbox {
                 scratch,
                 host_paths: self.settings.paths.clone(),
                 hidden: self.settings.data_folder.clone(),
-                devices: cards.iter().flat_map(|card| card.devices.clone()).collect(),
+                devices: cards.iter().flat_map(|card| card.devices.clone()).chain(rdma).collect(),
                 memory_events: self
                     .host
                     .cgroups
@@ -184,6 +198,7 @@ impl Sandbox {
                     .settings
                     .shares_network
                     .then(|| fs::read_to_string("/etc/resolv.conf").unwrap_or_default()),
+                peers,
                 log_bytes: self.settings.log_bytes,
             })
         };

@@ -1,11 +1,13 @@
 //! Who runs next, and where. It does no I/O and reads no clock.
 
+mod groups;
 mod pool;
 mod queue;
 #[cfg(test)]
 mod tests;
 
 use anser_base::{TenantId, WorkloadId};
+pub use groups::Nodes;
 pub use pool::Pool;
 pub use queue::{Decisions, Wait, Waiter, schedule};
 use serde::{Deserialize, Serialize};
@@ -54,6 +56,10 @@ impl Resources {
 
     pub fn amounts(&self) -> Amounts {
         [self.cpu_millis.into(), self.memory_bytes, self.gpu_millis.into()]
+    }
+
+    pub fn amounts_for(&self, nodes: u32) -> Amounts {
+        self.amounts().map(|amount| amount.saturating_mul(nodes.into()))
     }
 }
 

@@ -65,15 +65,8 @@ impl<'a> Pool<'a> {
     pub fn place(&mut self, tenant: TenantId, wanted: &Resources, only: Option<&str>) -> Option<Placement> {
         let open = self.rooms.iter_mut().filter(|room| room.is_open_to(only));
         let fits = open.filter_map(|room| Some((room.fit(tenant, wanted)?, room)));
-        let ((_, first), room) = fits.min_by_key(|&((waste, _), _)| waste)?;
-        let slots = room.whole_groups(tenant, wanted).unwrap_or_else(|| {
-            let free = (first..room.slots.len()).filter(|&slot| slot == first || room.has_room(slot, tenant, wanted));
-            free.take(wanted.gpu_millis.div_ceil(WHOLE) as usize).collect()
-        });
-        let gpus = slots.into_iter().map(|slot| room.machine.gpus[slot].id.clone());
-        let placement = Placement { machine: room.machine.name.clone(), gpus: gpus.collect() };
-        room.take(tenant, wanted, &placement);
-        Some(placement)
+        let (_, room) = fits.min_by_key(|&((waste, _), _)| waste)?;
+        room.place(tenant, wanted)
     }
 
     /// Whether any machine has room, even one that takes nothing just now.
@@ -98,6 +91,30 @@ impl<'a> Pool<'a> {
 impl Room<'_> {
     pub fn is_open_to(&self, only: Option<&str>) -> bool {
         self.machine.standing == Standing::Open && only.is_none_or(|name| name == self.machine.name)
+    }
+
+    pub fn place(&mut self, tenant: TenantId, wanted: &Resources) -> Option<Placement> {
+        let (_, first) = self.fit(tenant, wanted)?;
+        let slots = self.whole_groups(tenant, wanted).unwrap_or_else(|| {
+            let free = (first..self.slots.len()).filter(|&slot| slot == first || self.has_room(slot, tenant, wanted));
+            free.take(wanted.gpu_millis.div_ceil(WHOLE) as usize).collect()
+        });
+        let gpus = slots.into_iter().map(|slot| self.machine.gpus[slot].id.clone());
+        let placement = Placement { machine: self.machine.name.clone(), gpus: gpus.collect() };
+        self.take(tenant, wanted, &placement);
+        Some(placement)
+    }
+
+    /// How many like this fit, counted up to `most`.
+    pub fn capacity(&self, tenant: TenantId, wanted: &Resources, most: u32) -> u32 {
+        match self.fit(tenant, wanted) {
+            None => 0,
+            Some(_) if most == 1 => 1,
+            Some(_) => {
+                let mut room = self.clone();
+                (0..most).map_while(|_| room.place(tenant, wanted)).count() as u32
+            }
+        }
     }
 
     /// For a VM, free IOMMU groups that have just the GPUs that it wants. The largest go first.

@@ -7,14 +7,16 @@ use std::{
 
 use anser_base::{Name, TenantId, WorkloadId};
 
-use super::{Amounts, Holder, Placement, Pool, Tenure, WHOLE, over_quota, pool::Room};
+use super::{Amounts, Holder, Nodes, Placement, Pool, Tenure, WHOLE, over_quota, pool::Room};
 use crate::{Machine, Resources};
 
 #[derive(Debug, Clone)]
 pub struct Waiter {
     pub id: WorkloadId,
     pub tenant: TenantId,
+    /// For each node.
     pub resources: Resources,
+    pub nodes: Nodes,
     pub priority: i32,
     pub is_preemptible: bool,
     /// It has waited so long that smaller ones may no longer pass it.
@@ -33,6 +35,7 @@ pub enum Wait {
 
 #[derive(Debug, Default)]
 pub struct Decisions {
+    /// A group has an entry for each node, in the order of their ranks.
     pub start: Vec<(WorkloadId, Placement)>,
     pub wait: Vec<(WorkloadId, Wait)>,
     pub preempt: Vec<WorkloadId>,
@@ -44,7 +47,7 @@ struct Round<'a> {
     /// For each machine, those that could make way, in the order in which they would.
     yielders: Vec<Vec<&'a Holder>>,
     /// Nothing comes free within a round, so what has not fitted is not tried again.
-    hopeless: HashSet<(TenantId, &'a Resources, bool, Option<&'a str>)>,
+    hopeless: HashSet<(TenantId, &'a Resources, Nodes, bool, Option<&'a str>)>,
     decisions: Decisions,
 }
 
@@ -85,15 +88,16 @@ pub fn schedule(
         && let Some(state) = tenants.get_mut(&tenant)
         && let Some(waiter) = state.1.pop()
     {
-        let outcome = match over_quota(state.0, waiter.resources.amounts(), quota(tenant)) {
+        let amounts = waiter.resources.amounts_for(waiter.nodes.count);
+        let outcome = match over_quota(state.0, amounts, quota(tenant)) {
             Some(resource) => Err(Wait::Quota(resource)),
             None => round.place(waiter),
         };
         if matches!(outcome, Ok(_) | Err(Wait::Handover)) {
-            add(&mut state.0, waiter.resources.amounts());
+            add(&mut state.0, amounts);
         }
         match outcome {
-            Ok(placement) => round.decisions.start.push((waiter.id, placement)),
+            Ok(placements) => round.decisions.start.extend(placements.into_iter().map(|it| (waiter.id, it))),
             Err(wait) => round.decisions.wait.push((waiter.id, wait)),
         }
         turns.extend(turn(tenant, state));
@@ -106,11 +110,19 @@ fn add(sum: &mut Amounts, more: Amounts) {
 }
 
 impl<'a> Round<'a> {
-    fn place(&mut self, waiter: &'a Waiter) -> Result<Placement, Wait> {
-        let (tenant, wanted, only) = (waiter.tenant, &waiter.resources, waiter.only.as_deref());
-        if self.hopeless.contains(&(tenant, wanted, waiter.is_preemptible, only)) {
+    fn place(&mut self, waiter: &'a Waiter) -> Result<Vec<Placement>, Wait> {
+        let kind = (waiter.tenant, &waiter.resources, waiter.nodes, waiter.is_preemptible, waiter.only.as_deref());
+        if self.hopeless.contains(&kind) {
             return Err(Wait::Room);
         }
+        let outcome =
+            if waiter.nodes.count > 1 { self.place_group(waiter) } else { self.place_one(waiter).map(|it| vec![it]) };
+        self.hopeless.extend((outcome == Err(Wait::Room)).then_some(kind));
+        outcome
+    }
+
+    fn place_one(&mut self, waiter: &Waiter) -> Result<Placement, Wait> {
+        let (tenant, wanted, only) = (waiter.tenant, &waiter.resources, waiter.only.as_deref());
         if let Some(placement) = self.pool.place(tenant, wanted, only) {
             return Ok(placement);
         }
@@ -121,7 +133,7 @@ impl<'a> Round<'a> {
             .enumerate()
             .filter(|(_, room)| room.is_open_to(only) && !room.is_reserved && !waiter.is_preemptible);
         let ways =
-            open.clone().filter_map(|(index, room)| Some((make_way(room, &self.yielders[index], waiter)?, index)));
+            open.clone().filter_map(|(index, room)| Some((make_way(room, &self.yielders[index], waiter, 1)?, index)));
         if let Some((victims, index)) = ways.min_by_key(|(victims, _)| victims.len()) {
             self.decisions.preempt.extend(victims);
             self.pool.rooms[index].reserve(tenant, wanted);
@@ -132,18 +144,48 @@ impl<'a> Round<'a> {
         if let Some((index, _)) = large_enough.max_by_key(|(_, room)| room.free_gpus()) {
             self.pool.rooms[index].reserve(tenant, wanted);
         }
-        self.hopeless.insert((tenant, wanted, waiter.is_preemptible, only));
         Err(Wait::Room)
+    }
+
+    /// All of its nodes or none, so that no two groups each hold what the other lacks.
+    fn place_group(&mut self, waiter: &Waiter) -> Result<Vec<Placement>, Wait> {
+        let (tenant, wanted, nodes) = (waiter.tenant, &waiter.resources, waiter.nodes);
+        if let Some(placements) = self.pool.place_group(tenant, wanted, nodes) {
+            return Ok(placements);
+        }
+        if waiter.is_preemptible {
+            return Err(Wait::Room);
+        }
+        let open = || self.pool.rooms.iter().enumerate().filter(|(_, room)| room.is_open_to(None) && !room.is_reserved);
+        let vacated = open().map(|(index, room)| (index, without(room, &self.yielders[index])));
+        let (shares, wait) = match nodes.spread(vacated, tenant, wanted) {
+            Some(shares) => (shares, Wait::Handover),
+            None => {
+                let emptied = open().filter(|_| waiter.is_overdue).map(|(index, _)| (index, &self.empty.rooms[index]));
+                (nodes.spread(emptied, tenant, wanted).unwrap_or_default(), Wait::Room)
+            }
+        };
+        for (index, count) in shares {
+            let room = &mut self.pool.rooms[index];
+            if wait == Wait::Handover {
+                self.decisions.preempt.extend(make_way(room, &self.yielders[index], waiter, count).unwrap_or_default());
+            }
+            (0..count).for_each(|_| room.reserve(tenant, wanted));
+        }
+        Err(wait)
     }
 }
 
-/// Those to preempt so that `waiter` fits, with none that it could do without.
-fn make_way(room: &Room, yielders: &[&Holder], waiter: &Waiter) -> Option<Vec<WorkloadId>> {
-    let fits_without = |gone: &[&Holder]| {
-        let mut room = room.clone();
-        gone.iter().for_each(|holder| room.release(holder));
-        room.fit(waiter.tenant, &waiter.resources).is_some()
-    };
+fn without<'a>(room: &Room<'a>, gone: &[&Holder]) -> Room<'a> {
+    let mut room = room.clone();
+    gone.iter().for_each(|holder| room.release(holder));
+    room
+}
+
+/// Those to preempt so that `count` of the waiter's nodes fit, with none that it could do without.
+fn make_way(room: &Room, yielders: &[&Holder], waiter: &Waiter, count: u32) -> Option<Vec<WorkloadId>> {
+    let fits_without =
+        |gone: &[&Holder]| without(room, gone).capacity(waiter.tenant, &waiter.resources, count) == count;
     if yielders.is_empty() || !fits_without(yielders) {
         return None;
     }

@@ -28,6 +28,7 @@ fn waiter(tenant: TenantId, gpu_millis: u32) -> Waiter {
         id: WorkloadId::generate(),
         tenant,
         resources,
+        nodes: Nodes::ONE,
         priority: 0,
         is_preemptible: false,
         is_overdue: false,
@@ -118,8 +119,16 @@ fn nothing_is_ever_overfilled_or_shared_between_tenants() {
         let (mut rng, tenants) = (fastrand::Rng::with_seed(seed), [(); 3].map(|()| TenantId::generate()));
         let machines: Vec<_> =
             (0..3).map(|name| Machine { cpu_millis: 9000, ..machine(name, rng.usize(0..5)) }).collect();
-        let mut draw = |_| waiter(tenants[rng.usize(0..3)], [0, 100, 250, 600, 1000, 2000][rng.usize(0..6)]);
-        let holders = running(&machines, &(0..40).map(&mut draw).collect::<Vec<_>>());
+        let draw = |_| {
+            let gpu_millis = [0, 100, 250, 600, 1000, 2000][rng.usize(0..6)];
+            group(tenants[rng.usize(0..3)], [1, 1, 2, 5][rng.usize(0..4)], gpu_millis)
+        };
+        let waiters: Vec<_> = (0..40).map(draw).collect();
+        let (holders, starts) = (running(&machines, &waiters), started(&decide(&machines, &[], &waiters)));
+        for waiter in &waiters {
+            let placed = starts.iter().filter(|&&id| id == waiter.id).count() as u32;
+            assert!([0, waiter.nodes.count].contains(&placed), "seed {seed}");
+        }
         let mut gpus = HashMap::new();
         for Holder { tenant, resources, placement, .. } in &holders {
             assert_eq!(placement.gpus.len() as u32, resources.gpu_millis.div_ceil(WHOLE), "seed {seed}");
@@ -165,4 +174,48 @@ fn a_workload_gets_a_machine_of_its_own_isolation_and_the_one_that_has_its_disks
 
     assert_eq!([on(vm(1)), on(Waiter { only: Some("2".into()), ..vm(1) })], [Some("1".into()), Some("2".into())]);
     assert_eq!([on(waiter(TenantId::generate(), 2000)), on(Waiter { only: Some("1".into()), ..vm(2) })], [None, None]);
+}
+
+fn group(tenant: TenantId, count: u32, gpu_millis: u32) -> Waiter {
+    Waiter { nodes: Nodes { count, is_together: false }, ..waiter(tenant, gpu_millis) }
+}
+
+#[test]
+fn a_group_takes_the_fewest_machines_of_one_fabric() {
+    let on = |name, gpus, fabric: &str| Machine { fabric: Some(fabric.into()), ..machine(name, gpus) };
+    let machines = [on(0, 2, "a"), on(1, 4, "a"), on(2, 1, "a"), on(3, 3, "b"), on(4, 3, "b"), on(5, 2, "b")];
+    let places = |count, is_together| {
+        let waiter = Waiter { nodes: Nodes { count, is_together }, ..waiter(TenantId::generate(), 1000) };
+        decide(&machines, &[], &[waiter]).start.into_iter().map(|(_, it)| it.machine).collect::<String>()
+    };
+    assert_eq!(
+        [2, 4, 5, 8, 9, 16].map(|count| places(count, false)),
+        ["00", "1111", "11112", "33344455", "111133300", ""]
+    );
+    assert_eq!([4, 5].map(|count| places(count, true)), ["1111", ""]);
+}
+
+#[test]
+fn of_two_groups_that_each_need_the_whole_pool_one_starts_and_the_other_holds_nothing() {
+    let machines = [machine(0, 2), machine(1, 2)];
+    let waiters = [group(TenantId::generate(), 4, 1000), group(TenantId::generate(), 2, 2000)];
+    let decisions = decide(&machines, &[], &waiters);
+    assert_eq!((started(&decisions), decisions.wait), (vec![waiters[0].id; 4], vec![(waiters[1].id, Wait::Room)]));
+
+    let limited = schedule(&machines, &[], &[], &waiters[..1], |_| [u64::MAX, u64::MAX, 3000]);
+    assert_eq!(limited.wait, [(waiters[0].id, Wait::Quota("GPUs"))]);
+}
+
+#[test]
+fn a_group_preempts_only_if_all_its_nodes_then_fit_and_is_not_passed_once_overdue() {
+    let (machines, acme) = ([machine(0, 2), machine(1, 2)], TenantId::generate());
+    let cheap = Waiter { is_preemptible: true, ..waiter(acme, 2000) };
+    let holders = running(&machines, &[waiter(acme, 1000), cheap.clone()]);
+    assert_eq!(decide(&machines, &holders, &[group(acme, 3, 1000)]).preempt, [cheap.id]);
+
+    let mut waiters = [group(acme, 4, 1000), waiter(acme, 1000)];
+    let decisions = decide(&machines, &holders, &waiters);
+    assert_eq!((started(&decisions), decisions.preempt), (vec![waiters[1].id], vec![]));
+    waiters[0].is_overdue = true;
+    assert_eq!(started(&decide(&machines, &holders, &waiters)), []);
 }

@@ -3,14 +3,19 @@
 use std::{io, sync::Arc, time::Duration};
 
 use anser_base::{Code, Error, Result, RunId, Scoped, WorkloadId};
-use anser_keeper::{Activity, HOME, OUTPUT, Request};
-use futures_util::{StreamExt, TryStreamExt, future::OptionFuture, stream};
+use anser_keeper::{Activity, CHECKPOINT, HOME, OUTPUT, Request};
+use bytes::Bytes;
+use futures_util::{
+    StreamExt, TryStreamExt,
+    future::{OptionFuture, join_all, try_join_all},
+    stream,
+};
 use sea_orm::{ColumnTrait, QueryFilter};
 
 use crate::{
-    Image, Isolation, Kind, Pace, Provisioner, Run,
+    Group, Image, Isolation, Kind, Pace, PoolExtras, Provisioner, Run,
     entity::{status::Model as Row, volume, workload},
-    environments, keeper_error,
+    environments, keeper_error, node_id,
     spec::Spec,
     volumes, workloads,
 };
@@ -40,22 +45,26 @@ impl Provisioner {
 
     pub(super) async fn launch(self: &Arc<Self>, row: &Row, id: RunId) -> Result<()> {
         let driver = self.drivers.of(row.isolation());
-        driver.start(&self.resolve(row, id).await?).await?;
+        let spec = self.spec_of(row).await?;
+        let code = Bytes::from_static(if spec.recipe.is_some() { self.settings.recipe_code } else { &[] });
+        driver.start(&self.resolve(row, id, spec).await?).await?;
         if row.kind == Kind::Vm {
             return Ok(());
         }
-        let mut keeper = driver.open(id, Request::Begin).await?;
-        match (keeper.answer().await.map_err(keeper_error)?, row.demand.archive) {
-            (false, _) => Ok(()),
-            (true, Some(archive)) => keeper.send_stream(self.read_archive(archive).await?).await,
-            (true, None) => keeper.send_stream(stream::empty()).await,
-        }
-        .map_err(keeper_error)
+        let begin = async |node: RunId| {
+            let (mut keeper, code) = (driver.open(node, Request::Begin).await?, stream::iter([Ok(code.clone())]));
+            match (keeper.answer().await.map_err(keeper_error)?, row.demand.archive) {
+                (false, _) => Ok(()),
+                (true, Some(archive)) => keeper.send_stream(code.chain(self.read_archive(archive).await?)).await,
+                (true, None) => keeper.send_stream(code).await,
+            }
+            .map_err(keeper_error)
+        };
+        try_join_all((0..row.demand.node_count()).map(|rank| begin(node_id(id, rank)))).await.map(drop)
     }
 
-    async fn resolve(self: &Arc<Self>, row: &Row, id: RunId) -> Result<Run> {
-        let (Spec { mut command, setup, vm }, tenant, reader) =
-            (self.spec_of(row).await?, row.tenant_id, self.database.read());
+    async fn resolve(self: &Arc<Self>, row: &Row, id: RunId, spec: Spec) -> Result<Run> {
+        let (Spec { mut command, setup, vm, .. }, tenant, reader) = (spec, row.tenant_id, self.database.read());
         let (mut disks, machine) = (Vec::new(), &row.progress.placement.machine);
         for (mount, &volume) in setup.mounts.iter().zip(&row.demand.volumes) {
             let found = volume::Entity::of(tenant).filter(volume::Column::Id.eq(volume)).one(reader).await?;
@@ -68,6 +77,7 @@ impl Provisioner {
             self.house(&own, machine).await?;
             match vm {
                 Some(vm) => boot = Some(self.boot(row, vm, own.at("/", false))?),
+                None if row.kind == Kind::Job => disks.push(own.at(CHECKPOINT, false)),
                 None => disks.push(own.at(if row.kind == Kind::Build { environments::FOLDER } else { HOME }, false)),
             }
         }
@@ -110,6 +120,12 @@ impl Provisioner {
                 .into();
         // Libraries would start a thread for each of the machine's cores.
         variables.insert("OMP_NUM_THREADS".into(), row.demand.resources.cpu_millis.div_ceil(1000).to_string());
+        let (extras, pool) = (&self.settings.pool_extras, row.demand.resources.gpu_type.as_ref());
+        let group = row.demand.nodes.map(|_| Group {
+            placements: row.progress.nodes().map(|(_, placement)| placement.clone()).collect(),
+            devices: PoolExtras::of(&extras.devices, pool),
+        });
+        variables.extend(group.iter().flat_map(|_| PoolExtras::of(&extras.variables, pool)));
         variables.extend(setup.variables);
         for (variable, secret) in setup.secrets {
             variables.insert(variable, self.reveal(reader, tenant, &secret).await?);
@@ -122,6 +138,7 @@ impl Provisioner {
             ("ANSER_ATTEMPT", row.progress.attempts.to_string()),
         ];
         variables.extend(ours.map(|(name, value)| (name.into(), value)));
+        variables.extend(row.demand.has_checkpoint.then(|| ("ANSER_CHECKPOINT".into(), CHECKPOINT.into())));
         Ok(Run {
             id,
             tenant,
@@ -134,20 +151,27 @@ impl Provisioner {
             placement: row.progress.placement.clone(),
             scratch_bytes: setup.scratch_bytes.unwrap_or_default(),
             disks,
+            group,
             boot,
         })
     }
 
-    pub(super) async fn terminate(&self, isolation: Isolation, run: RunId) -> Result<()> {
+    pub(super) async fn terminate(&self, isolation: Isolation, nodes: &[RunId]) -> Result<()> {
         let request = Request::Terminate { grace_seconds: self.settings.stop_grace.as_secs() };
-        within(PATIENCE, self.ask(isolation, run, request)).await.map(drop)
+        let each = nodes.iter().map(|&node| within(PATIENCE, self.ask(isolation, node, request.clone())));
+        join_all(each).await.into_iter().try_for_each(|outcome| outcome.map(drop))
     }
 
     /// Takes the rest of the log and the output, and removes the run. Returns the output's size.
-    pub(super) async fn finish(&self, row: &Row, run: RunId, has_ended: bool) -> Result<u64> {
+    ///
+    /// `ended` has the ranks of the nodes whose commands have run to an end.
+    pub(super) async fn finish(&self, row: &Row, run: RunId, ended: &[u32]) -> Result<u64> {
+        let (has_ended, nodes) = (ended.contains(&0), row.demand.node_count());
         // The last leader may have got halfway.
         let (tenant, output) = (row.tenant_id, self.blobs.fetch(&workloads::output_path(row.tenant_id, row.id)).await?);
-        if has_ended {
+        if nodes > 1 {
+            let _ = within(PATIENCE, self.finish_node_logs(row, run, ended)).await;
+        } else if has_ended {
             let _ = within(PATIENCE, self.copy_log(row, run)).await;
         }
         if has_ended && row.kind == Kind::Job && !row.will_run_again() && !output.exists() {
@@ -167,9 +191,10 @@ impl Provisioner {
             }
         }
         self.blobs.publish(&workloads::prefix(tenant, row.id)).await?;
-        self.drivers.of(row.isolation()).remove(run).await?;
+        let driver = self.drivers.of(row.isolation());
+        try_join_all((0..nodes).map(|rank| driver.remove(node_id(run, rank)))).await?;
         if !has_ended {
-            self.drivers.of(row.isolation()).remove_half_started(tenant, run).await?;
+            driver.remove_half_started(tenant, run).await?;
         }
         if row.kind == Kind::Vm && !row.progress.has_ever_run {
             self.forget_unmade_disk(row).await?;

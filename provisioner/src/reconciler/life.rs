@@ -12,7 +12,7 @@ use sea_orm::{DeriveValueType, FromJsonQueryResult};
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 
-use crate::{Isolation, Kind, Phase, entity::status::Model as Row, placement::Placement};
+use crate::{Isolation, Kind, Phase, entity::status::Model as Row, node_id, placement::Placement};
 
 /// Pulling a large image takes this long at the most.
 const START_TIMEOUT: Duration = Duration::from_hours(1);
@@ -77,6 +77,8 @@ pub struct Progress {
     /// Set from its placing until nothing is left of the attempt.
     pub run: Option<RunId>,
     pub placement: Placement,
+    /// Of a distributed job's nodes after the first.
+    pub further_placements: Vec<Placement>,
     pub placed_at: Time,
     pub started_at: Option<Time>,
     /// In any attempt, even one that was seen only after it had been told to stop.
@@ -84,6 +86,22 @@ pub struct Progress {
     pub ending: Option<Ending>,
     /// The bytes of the log that are not this attempt's output.
     pub other_log_bytes: u64,
+    /// Where this attempt begins in the log.
+    pub log_start: u64,
+}
+
+impl Progress {
+    /// Over all attempts.
+    pub fn billed_seconds(&self, billed_until: i64) -> u64 {
+        let start = self.started_at.filter(|_| self.run.is_some());
+        self.earlier_seconds + start.map_or(0, |start| billed_until.abs_diff(start.timestamp()))
+    }
+
+    /// The run and the place of each node, while it has them.
+    pub fn nodes(&self) -> impl Iterator<Item = (RunId, &Placement)> {
+        let placements = (0..).zip([&self.placement].into_iter().chain(&self.further_placements));
+        placements.filter_map(|(rank, placement)| Some((node_id(self.run?, rank), placement)))
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -135,13 +153,16 @@ impl Row {
         self.demand.resources.isolation
     }
 
-    pub fn place(&mut self, placement: Placement, now: Time, log_bytes: u64) {
+    pub fn place(&mut self, placements: Vec<Placement>, now: Time, log_bytes: u64) {
         let (progress, run) = (std::mem::take(&mut self.progress), Some(RunId::generate()));
         let (attempts, other_log_bytes) = (progress.attempts + 1, log_bytes);
+        let mut placements = placements.into_iter();
         self.progress = Progress {
             attempts,
             run,
-            placement,
+            placement: placements.next().unwrap_or_default(),
+            further_placements: placements.collect(),
+            log_start: log_bytes,
             placed_at: now,
             started_at: None,
             ending: None,
@@ -183,8 +204,13 @@ impl Row {
             None => seen_alive.timestamp().min(now.timestamp() - 1),
         };
         let from = self.billed_until;
-        self.billed_until = until.max(from);
+        self.billed_until = self.budget_ends_at().map_or(until, |end| until.min(end.timestamp())).max(from);
         from..self.billed_until
+    }
+
+    fn budget_ends_at(&self) -> Option<Time> {
+        let left = self.demand.budget_seconds?.saturating_sub(self.progress.earlier_seconds);
+        Some(self.progress.started_at? + Duration::from_secs(left))
     }
 
     fn ending(
@@ -207,6 +233,9 @@ impl Row {
         let limit = self.progress.started_at.zip(self.demand.time_limit_seconds);
         let late = match limit.map(|(start, seconds)| start + Duration::from_secs(seconds)) {
             Some(end) if end <= now => Some(Ending::new(now, Cause::TimeLimit, "")),
+            _ if self.budget_ends_at().is_some_and(|end| end <= now) => {
+                Some(Ending::new(now, Cause::TimeLimit, "its share of the sweep's budget is spent"))
+            }
             _ if self.state == State::Starting && self.progress.placed_at + START_TIMEOUT <= now => {
                 Some(Ending::new(now, Cause::CannotStart, "it took over an hour"))
             }

@@ -16,7 +16,7 @@ use std::{
 };
 
 use anser_base::{Result, RunId, SourceId, Time, Transaction, Unscoped, WorkloadId};
-use anser_billing::{Holding, Stint};
+use anser_billing::Stint;
 use sea_orm::{ColumnTrait, QueryFilter, QueryOrder, sea_query::Expr};
 
 use self::{
@@ -25,9 +25,11 @@ use self::{
     tasks::{Task, Tasks},
 };
 use crate::{
-    Cause, Isolation, Machine, Phase, Provisioner, Readiness, Resources, Standing, State,
+    Cause, Isolation, Machine, Phase, Provisioner, Readiness, Standing, State,
     entity::status::{self, Column, Model as Row},
-    placement::{self, Holder, Tenure, Wait, Waiter},
+    group,
+    placement::{self, Holder, Placement, Tenure, Wait, Waiter},
+    volumes,
 };
 
 pub(crate) const UNKNOWN: &str = "its machine does not answer";
@@ -64,11 +66,17 @@ impl Seen {
         self.machine(&row.progress.placement.machine).map_or(Standing::Closed, |machine| machine.standing)
     }
 
-    fn phase(&self, row: &Row) -> Option<&Phase> {
-        match self.standing_under(row) {
-            Standing::Silent => Some(&Phase::Unknown),
-            _ => self.runs.get(&row.progress.run?).map(|(_, phase)| phase),
-        }
+    /// For each node.
+    fn phases(&self, row: &Row) -> Vec<Option<&Phase>> {
+        let phase = |(run, placement): (RunId, &Placement)| match self.machine(&placement.machine) {
+            Some(Machine { standing: Standing::Silent, .. }) => Some(&Phase::Unknown),
+            _ => self.runs.get(&run).map(|(_, phase)| phase),
+        };
+        row.progress.nodes().map(phase).collect()
+    }
+
+    fn phase(&self, row: &Row) -> Option<Phase> {
+        group::phase(&self.phases(row))
     }
 }
 
@@ -119,18 +127,24 @@ impl Provisioner {
     }
 }
 
+/// A group counts as running once any node is, and a crash may have come before the others were told to begin.
+fn is_launching(row: &Row, phases: &[Option<&Phase>]) -> bool {
+    let has_laggard = phases.len() > 1 && phases.iter().any(|phase| matches!(phase, Some(Phase::Waiting(_))));
+    row.state == State::Starting || row.state == State::Running && has_laggard
+}
+
 fn holders_in(rows: &[Row]) -> Vec<Holder> {
-    let holder = |row: &Row| Holder {
+    let holder = |row: &Row, placement: &Placement| Holder {
         tenant: row.tenant_id,
         resources: row.demand.resources.clone(),
-        placement: row.progress.placement.clone(),
+        placement: placement.clone(),
         tenure: match row.state {
             State::Stopping => Tenure::Leaving,
             _ if row.demand.is_preemptible => Tenure::Preemptible(Reverse(row.id)),
             _ => Tenure::Firm,
         },
     };
-    rows.iter().filter(|row| row.progress.run.is_some()).map(holder).collect()
+    rows.iter().flat_map(|row| row.progress.nodes().map(move |(_, placement)| holder(row, placement))).collect()
 }
 
 fn waiter(row: &Row, only: Option<String>, now: Time) -> Waiter {
@@ -139,6 +153,7 @@ fn waiter(row: &Row, only: Option<String>, now: Time) -> Waiter {
         id: row.id,
         tenant: row.tenant_id,
         resources: row.demand.resources.clone(),
+        nodes: row.demand.group(),
         priority: row.demand.priority,
         is_preemptible: row.demand.is_preemptible,
         is_overdue: OVERDUE_MINUTES.contains(&minute),
@@ -171,12 +186,12 @@ impl Reconciler {
 
         for ((row, old), notice) in rows.iter().zip(&stored).zip(notices) {
             let wait = match (row.state, seen.phase(row)) {
-                (State::Starting | State::Running, Some(Phase::Unknown)) => Some(UNKNOWN),
-                (State::Starting, Some(Phase::Waiting(wait))) => Some(wait.as_str()),
-                (State::Starting, _) => Some("starting"),
+                (State::Starting | State::Running, Some(Phase::Unknown)) => Some(UNKNOWN.into()),
+                (State::Starting, Some(Phase::Waiting(wait))) => Some(wait),
+                (State::Starting, _) => Some("starting".into()),
                 _ => None,
             };
-            waits.extend(wait.map(|wait| (row.id, wait.into())));
+            waits.extend(wait.map(|wait| (row.id, wait)));
             self.announce(row, old, notice);
         }
         *self.provisioner.waits.lock() = waits;
@@ -192,8 +207,9 @@ impl Reconciler {
             row.conclude(now);
             return None;
         }
+        let phases = seen.phases(row);
         let verdict = match (tasks.launch.outcome(), self.provisioner.billing.check_funds(row.tenant_id)) {
-            (Some(Err(error)), _) if row.state == State::Starting => Some((Cause::CannotStart, error.message.clone())),
+            (Some(Err(error)), _) if is_launching(row, &phases) => Some((Cause::CannotStart, error.message.clone())),
             (_, Err(error)) => Some((Cause::NoCredit, error.message)),
             _ if self.preempted.contains(&row.id) => Some((Cause::Preempted, String::new())),
             _ if seen.standing_under(row) == Standing::Draining => {
@@ -204,10 +220,9 @@ impl Reconciler {
         let heard_at =
             seen.machine(&row.progress.placement.machine).and_then(|machine| machine.heard_at).unwrap_or(now);
         let was_launched = matches!(tasks.launch.outcome(), Some(Ok(())));
-        let seconds = row.advance(Facts { now, heard_at, phase: seen.phase(row), was_launched, verdict });
-        let Resources { cpu_millis, memory_bytes, gpu_millis, gpu_type, .. } = row.demand.resources.clone();
-        let holding =
-            Holding { cpu_millis, memory_bytes, gpu_millis, gpu_type, is_preemptible: row.demand.is_preemptible };
+        let seconds =
+            row.advance(Facts { now, heard_at, phase: group::phase(&phases).as_ref(), was_launched, verdict });
+        let holding = row.demand.holding();
         (!seconds.is_empty()).then_some(Stint { tenant: row.tenant_id, source: SourceId(row.id.0), holding, seconds })
     }
 
@@ -255,16 +270,16 @@ impl Reconciler {
             &waiters,
             quota,
         );
-        let (mut starts, waiting): (HashMap<_, _>, HashMap<_, _>) =
-            (decisions.start.into_iter().collect(), decisions.wait.into_iter().collect());
+        let (mut starts, waiting) = (HashMap::<_, Vec<_>>::new(), HashMap::<_, _>::from_iter(decisions.wait));
+        decisions.start.into_iter().for_each(|(id, placement)| starts.entry(id).or_default().push(placement));
         for row in rows.iter_mut() {
-            if let Some(placement) = starts.remove(&row.id) {
-                row.place(placement, now, provisioner.log_length(row.tenant_id, row.id));
+            if let Some(placements) = starts.remove(&row.id) {
+                row.place(placements, now, provisioner.log_length(row.tenant_id, row.id));
             }
             waits.extend(waiting.get(&row.id).map(|wait| match wait {
                 Wait::Quota(resource) => (row.id, format!("waiting for room under the tenant's quota of {resource}")),
-                Wait::Room => (row.id, format!("waiting for {} to be free", row.demand.resources)),
-                Wait::Handover => (row.id, format!("waiting for {}, as another workload stops", row.demand.resources)),
+                Wait::Room => (row.id, format!("waiting for {} to be free", row.demand.need())),
+                Wait::Handover => (row.id, format!("waiting for {}, as another workload stops", row.demand.need())),
             }));
         }
         holders.runs = holders_in(rows);
@@ -294,6 +309,9 @@ impl Reconciler {
                     .col_expr(Column::OutputBytes, Expr::val(row.output_bytes))
                     .col_expr(Column::KeptBytes, Expr::val(row.kept_bytes));
                 update.exec(transaction).await?;
+                if row.demand.has_checkpoint && !row.state.is_active() {
+                    volumes::discard_those_of(transaction, row.id).await?;
+                }
             }
             for (until, ids) in billed {
                 for ids in ids.chunks(ROWS_PER_STATEMENT) {
@@ -325,7 +343,7 @@ impl Reconciler {
                 let (name, reason) = (row.name.clone(), detail.clone());
                 tokio::spawn(async move { provisioner.billing.tell_of_stop(tenant, name, reason).await });
             }
-            _ if row.kept_bytes != old.kept_bytes => {
+            _ if row.kept_bytes != old.kept_bytes || row.demand.has_checkpoint && !row.state.is_active() => {
                 drop(tokio::spawn(async move { provisioner.meter_storage(tenant).await }))
             }
             _ => {}
@@ -340,16 +358,15 @@ impl Reconciler {
             let tasks = self.tasks.entry(run).or_default();
             match seen.standing_under(row) {
                 Standing::Silent => tasks.hold(),
-                _ => tasks.keep_up(provisioner, row, run, seen.phase(row)),
+                _ => tasks.keep_up(provisioner, row, run, &seen.phases(row)),
             }
         }
 
         self.orphans.values_mut().chain([&mut self.discarding]).for_each(Task::collect);
         self.orphans.retain(|_, task| task.outcome().is_none());
-        let errands = provisioner.errands.lock().clone();
-        for (&run, &(isolation, _)) in
-            seen.runs.iter().filter(|(run, _)| !runs.contains_key(run) && !errands.contains(run))
-        {
+        let mut wanted = provisioner.errands.lock().clone();
+        wanted.extend(rows.iter().flat_map(|row| row.progress.nodes()).map(|(run, _)| run));
+        for (&run, &(isolation, _)) in seen.runs.iter().filter(|(run, _)| !wanted.contains(run)) {
             self.orphans
                 .entry(run)
                 .or_default()

@@ -7,7 +7,7 @@ use futures_util::FutureExt;
 use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Phase, Provisioner, State, entity::status::Model as Row};
+use crate::{Phase, Provisioner, State, entity::status::Model as Row, node_id};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(250);
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
@@ -99,8 +99,13 @@ impl Tasks {
         (self.stopping_since, self.terminate) = Default::default();
     }
 
-    pub fn keep_up(&mut self, provisioner: &Arc<Provisioner>, row: &Row, run: RunId, phase: Option<&Phase>) {
-        let (&Row { id, tenant_id: tenant, .. }, is_running) = (row, matches!(phase, Some(Phase::Running { .. })));
+    /// `phases` has one for each node.
+    pub fn keep_up(&mut self, provisioner: &Arc<Provisioner>, row: &Row, run: RunId, phases: &[Option<&Phase>]) {
+        let ranks = |is_so: fn(&Phase) -> bool| -> Vec<u32> {
+            (0..).zip(phases).filter(|(_, phase)| phase.is_some_and(is_so)).map(|(rank, _)| rank).collect()
+        };
+        let (&Row { id, tenant_id: tenant, .. }, running) = (row, ranks(|it| matches!(it, Phase::Running { .. })));
+        let is_running = !running.is_empty();
         let isolation = row.isolation();
         let with_row = || {
             let row = Arc::new(row.clone());
@@ -125,27 +130,28 @@ impl Tasks {
         }
         let has_grace =
             self.stopping_since.is_some_and(|time| time.elapsed() < provisioner.settings.stop_grace + KILL_MARGIN);
+        if super::is_launching(row, phases) {
+            let row = with_row();
+            self.launch.ensure(provisioner, move |it| {
+                let row = row();
+                async move { it.launch(&row, run).await }
+            });
+        }
         match row.state {
-            State::Starting => {
-                let row = with_row();
-                self.launch.ensure(provisioner, move |it| {
-                    let row = row();
-                    async move { it.launch(&row, run).await }
-                });
-                return;
-            }
-            State::Stopping if is_running && has_grace => {
-                self.terminate.ensure_quietly(provisioner, move |it| async move { it.terminate(isolation, run).await })
-            }
+            State::Starting => return,
+            State::Stopping if is_running && has_grace => self.terminate.ensure_quietly(provisioner, move |it| {
+                let nodes: Vec<_> = running.iter().map(|&rank| node_id(run, rank)).collect();
+                async move { it.terminate(isolation, &nodes).await }
+            }),
             // Its output would be lost if it turned out to have ended.
-            State::Stopping if phase == Some(&Phase::Unknown) && has_grace => return,
+            State::Stopping if phases.contains(&Some(&Phase::Unknown)) && has_grace => return,
             State::Stopping => {
-                let has_ended = matches!(phase, Some(Phase::Ended(finish)) if finish.ran.is_some());
+                let ended = ranks(|it| matches!(it, Phase::Ended(finish) if finish.ran.is_some()));
                 let row = with_row();
                 (self.log, self.terminate) = Default::default();
                 self.finish.ensure(provisioner, move |it| {
-                    let row = row();
-                    async move { it.finish(&row, run, has_ended).await }
+                    let (row, ended) = (row(), ended.clone());
+                    async move { it.finish(&row, run, &ended).await }
                 });
                 return;
             }

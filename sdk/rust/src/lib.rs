@@ -2,6 +2,7 @@
 
 mod billing_calls;
 mod calls;
+mod training_calls;
 mod transport;
 pub mod types;
 mod user_calls;

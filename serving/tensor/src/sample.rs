@@ -17,6 +17,8 @@ const TEXTS: [&str; MAGNITUDES.len()] = [
      because a new one would have closed the only road to the harbour for two winters.",
     "A function that calls itself needs a case in which it stops.",
 ];
+/// The input of an image classifier. It gets a picture in the one format that is text.
+pub const PICTURE: &str = "image";
 const MAX_ROW_ELEMENTS: usize = 4 << 20;
 
 /// Ways to fill in what a signature leaves open, to be tried in turn until the model accepts one.
@@ -73,6 +75,10 @@ impl Recipe {
                 // Usually pixels, which must differ in brightness as floats differ in size.
                 (Datatype::Uint8, _) if self.integers.1 > 2 => data.push((float.abs() * 20.0) as u8),
                 (_, Some(width)) => data.extend(&integer.to_le_bytes()[..width]),
+                (_, None) if spec.name == PICTURE => {
+                    let levels: String = (0..12).map(|_| format!(" {}", rng.u8(..))).collect();
+                    push_string(&mut data, format!("P3 2 2 255{levels}\n").as_bytes());
+                }
                 (_, None) => {
                     let digits = || vec![integer.to_string(); 1 + integer as usize].join(" ");
                     push_string(&mut data, text.map_or_else(digits, Into::into).as_bytes());

@@ -15,6 +15,8 @@ mod quantise;
 mod run;
 mod server;
 mod supplier;
+mod task;
+mod tokens;
 mod xgboost;
 mod zip_map;
 

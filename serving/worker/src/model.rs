@@ -4,11 +4,7 @@ use std::{fs::File, io::Read, path::Path, thread};
 
 use anser_tensor::{Execution, Provider, Signature, Tensor};
 
-use crate::{
-    embedder::{self, Embedder},
-    engine::Engine,
-    xgboost::Xgboost,
-};
+use crate::{embedder::Embedder, engine::Engine, task::Task, tokens, xgboost::Xgboost};
 
 const MAX_LABELS_BYTES: u64 = 512 << 10;
 
@@ -41,15 +37,18 @@ impl Engines {
         } else {
             // Both take long, and a request may be waiting.
             let (onnx, tokenizer) = thread::scope(|scope| {
-                let has_one = folder.join(embedder::TOKENIZER).is_file();
-                let read = || thread::Builder::new().spawn_scoped(scope, || embedder::read_tokenizer(folder));
+                let has_one = folder.join(tokens::TOKENIZER).is_file();
+                let read = || thread::Builder::new().spawn_scoped(scope, || tokens::read_tokenizer(folder));
                 let reading =
                     has_one.then(read).transpose().map_err(|error| format!("cannot start a thread: {error}"))?;
                 Ok::<_, String>((self.onnx.load(folder, file, execution)?, reading.and_then(|it| it.join().ok())))
             })?;
-            match tokenizer.filter(|_| Embedder::suits(onnx.signature())) {
-                Some(tokenizer) => Box::new(Embedder::new(folder, onnx, tokenizer?)?),
-                None => Box::new(onnx),
+            match (Task::read(folder)?, tokenizer) {
+                (Some(task), tokenizer) => task.around(onnx, tokenizer.transpose()?)?,
+                (None, Some(tokenizer)) if Embedder::suits(onnx.signature()) => {
+                    Box::new(Embedder::new(folder, onnx, tokenizer?)?)
+                }
+                _ => Box::new(onnx),
             }
         };
         let mut signature = model.signature().clone();

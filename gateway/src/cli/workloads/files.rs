@@ -7,7 +7,7 @@ use std::{
 };
 
 use anser_base::Sha256;
-use anser_client::Download;
+use anser_client::{Client, Download};
 use anser_keeper::files;
 use anyhow::{Context, Result, ensure};
 use bytes::Bytes;
@@ -81,6 +81,39 @@ impl Packed {
         }
         archive.into_inner()?.flush()?;
         Ok(packed)
+    }
+
+    /// A file or a folder under another name, with what its links lead to.
+    pub fn under(name: &str, path: &Path) -> Result<Self> {
+        let mut packed = Self::new()?;
+        let mut archive = tar::Builder::new(BufWriter::new(&mut packed));
+        // So that the same data has the same hash.
+        archive.mode(tar::HeaderMode::Deterministic);
+        let mut bytes = 0;
+        for entry in walkdir::WalkDir::new(path).follow_links(true).sort_by_file_name() {
+            let entry = entry?;
+            bytes += entry.metadata()?.len();
+            ensure!(bytes <= MAX_FOLDER_BYTES, "{} has over 10 GiB; put it on a volume, or in S3", path.display());
+            ensure!(
+                entry.file_type().is_dir() || entry.file_type().is_file(),
+                "{} is not a plain file",
+                entry.path().display()
+            );
+            let place: std::path::PathBuf = Path::new(name).iter().chain(entry.path().strip_prefix(path)?).collect();
+            archive
+                .append_path_with_name(entry.path(), place)
+                .with_context(|| format!("cannot read {}", entry.path().display()))?;
+        }
+        archive.into_inner()?.flush()?;
+        Ok(packed)
+    }
+
+    /// Makes it an archive for jobs, and returns its SHA-256.
+    pub async fn send(self, client: &Client) -> Result<String> {
+        // A server that refuses a large upload hangs up on it, which would hide a wrong key.
+        client.whoami().await?;
+        let (sha256, chunks) = self.upload()?;
+        Ok(client.put_archive(&sha256, chunks).await?.sha256)
     }
 
     pub fn size(&self) -> Result<u64> {

@@ -39,7 +39,7 @@ impl Logs {
     }
 }
 
-async fn patiently<T>(call: impl AsyncFn() -> Result<T, Error>) -> Result<T> {
+pub async fn patiently<T>(call: impl AsyncFn() -> Result<T, Error>) -> Result<T> {
     let began = Instant::now();
     loop {
         match call().await {

@@ -2,7 +2,7 @@ use std::{path::PathBuf, process::ExitCode};
 
 use anser_client::{
     Client,
-    types::{NewJob, Workload, WorkloadKind::Job, WorkloadState},
+    types::{JobMetrics, NewJob, Workload, WorkloadKind::Job, WorkloadState},
 };
 use anyhow::Result;
 
@@ -13,7 +13,7 @@ use super::{
 };
 use crate::cli::{
     deploy::seconds,
-    output::{Newest, Output},
+    output::{self, Newest, Output},
 };
 
 /// A job that has not succeeded, whose exit code becomes ours.
@@ -46,64 +46,112 @@ pub struct Run {
     #[arg(long, conflicts_with = "folder")]
     no_upload: bool,
     #[command(flatten)]
+    job: Options,
+    #[arg(required = true, trailing_var_arg = true)]
+    command: Vec<String>,
+}
+
+/// What `run`, `sweep` and `train` share.
+#[derive(clap::Args)]
+#[group(id = "job")]
+pub struct Options {
+    #[command(flatten)]
     setup: setup::Options,
+    /// Run on this many nodes, each with the resources above
+    #[arg(long, value_name = "N")]
+    nodes: Option<u32>,
+    /// Of $ANSER_CHECKPOINT, which outlasts a restart [default: none, or with --nodes 10Gi]
+    #[arg(long, value_name = "SIZE")]
+    checkpoint: Option<bytesize::ByteSize>,
+    /// Read a metric from the log, such as 'loss=loss: (\S+)'
+    #[arg(long, value_name = "NAME=PATTERN", value_parser = setup::variable)]
+    metric: Vec<(String, String)>,
     /// For each attempt
     #[arg(long, value_name = "TIME", value_parser = seconds)]
     time_limit: Option<u32>,
-    /// Further attempts after a failure
-    #[arg(long, value_name = "N", default_value_t = 0)]
-    retries: u32,
+    /// Further attempts after a failure [default: 0, or 3 with several nodes]
+    #[arg(long, value_name = "N")]
+    retries: Option<u32>,
     /// From -100 to 100, among your own jobs
     #[arg(long, value_name = "N", default_value_t = 0)]
     priority: i32,
     /// Pay less, and go back to the queue when others need the place
     #[arg(long)]
     preemptible: bool,
-    #[arg(required = true, trailing_var_arg = true)]
-    command: Vec<String>,
+}
+
+impl Options {
+    pub async fn into_job(self, client: &Client) -> Result<NewJob> {
+        Ok(NewJob {
+            setup: self.setup.into_setup(client).await?,
+            time_limit_seconds: self.time_limit.map(Into::into),
+            retries: self.retries,
+            priority: self.priority,
+            preemptible: self.preemptible,
+            nodes: self.nodes,
+            checkpoint_bytes: self.checkpoint.map(|size| size.as_u64()),
+            metric_patterns: self.metric.into_iter().collect(),
+            ..NewJob::default()
+        })
+    }
 }
 
 impl Run {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let mut archive = None;
-        if !self.no_upload {
-            // A server that refuses a large upload hangs up on it, which would hide a wrong key.
-            client.whoami().await?;
-            let (sha256, chunks) = Packed::project(&self.folder)?.upload()?;
-            archive = Some(client.put_archive(&sha256, chunks).await?.sha256);
-        }
-        let (setup, time_limit_seconds) = (self.setup.into_setup(client).await?, self.time_limit.map(Into::into));
-        let Self { name, command, retries, priority, preemptible, .. } = self;
-        let job = NewJob { name, command, archive, setup, time_limit_seconds, retries, priority, preemptible };
-        let mut interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
-        let job = client.submit_job(&job).await?;
-        if self.detach {
-            return out.show(&job, |job| job.name.clone());
-        }
-        let cancel = async {
-            interrupts.recv().await;
-            eprintln!("anser: cancelling {}; another Ctrl-C stops waiting for it", job.name);
-            client.cancel_job(&job.name).await?;
-            interrupts.recv().await;
-            anyhow::Ok(())
-        };
-        let tell_of_waits = async {
-            follow::until(client, Job, &job.name, follow::has_begun).await?;
-            std::future::pending().await
-        };
-        tokio::select! {
-            outcome = follow::print_to_end(client, Job, &job.name, out.json) => outcome?,
-            outcome = cancel => outcome?,
-            outcome = tell_of_waits => return outcome,
-        }
-        let job = follow::get(client, Job, &job.name).await?;
-        if out.json {
-            out.show(&job, describe)?;
-        } else if job.output_bytes.is_some() {
-            eprintln!("anser: its output is kept: `anser jobs download {0}`, or `anser deploy job://{0}`", job.name);
-        }
-        if job.state == WorkloadState::Succeeded { Ok(()) } else { Err(Exited(job.into()).into()) }
+        let archive = if self.no_upload { None } else { Some(Packed::project(&self.folder)?.send(client).await?) };
+        let job = NewJob { name: self.name, command: self.command, archive, ..self.job.into_job(client).await? };
+        see_through(client.submit_job(&job), client, self.detach, false, out).await.map(drop)
     }
+}
+
+/// Prints a new job's log until it has ended, and fails unless it has succeeded. `is_quiet` leaves the last word to the caller.
+pub async fn see_through(
+    submit: impl Future<Output = Result<Workload, anser_client::Error>>,
+    client: &Client,
+    detach: bool,
+    is_quiet: bool,
+    out: Output,
+) -> Result<Workload> {
+    let mut interrupts = tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())?;
+    let job = submit.await?;
+    if detach {
+        return out.show(&job, |job| job.name.clone()).map(|()| job);
+    }
+    let cancel = async {
+        interrupts.recv().await;
+        eprintln!("anser: cancelling {}; another Ctrl-C stops waiting for it", job.name);
+        client.cancel_job(&job.name).await?;
+        interrupts.recv().await;
+        anyhow::Ok(())
+    };
+    let tell_of_waits = async {
+        follow::until(client, Job, &job.name, follow::has_begun).await?;
+        std::future::pending().await
+    };
+    tokio::select! {
+        outcome = follow::print_to_end(client, Job, &job.name, out.json) => outcome?,
+        outcome = cancel => outcome?,
+        outcome = tell_of_waits => return outcome,
+    }
+    let job = follow::get(client, Job, &job.name).await?;
+    if out.json && !is_quiet {
+        out.show(&job, describe)?;
+    } else if job.output_bytes.is_some() && !is_quiet {
+        eprintln!("anser: its output is kept: `anser jobs download {0}`, or `anser deploy job://{0}`", job.name);
+    }
+    if job.state == WorkloadState::Succeeded { Ok(job) } else { Err(Exited(job.into()).into()) }
+}
+
+fn describe_metrics(JobMetrics { metrics, parameters }: &JobMetrics) -> String {
+    let rows = metrics.iter().map(|it| {
+        let values = || it.points.iter().map(|point| point.value);
+        let numbers =
+            [it.last, values().reduce(f64::min), values().reduce(f64::max), it.points.last().map(|it| it.step as f64)];
+        let [last, lowest, highest, step] = numbers.map(|number| number.map_or("-".into(), |it| it.to_string()));
+        [it.name.clone(), last, lowest, highest, step]
+    });
+    let parameters = output::table(["PARAMETER", "VALUE"], parameters.clone().into_iter().map(Into::into));
+    format!("{}\n\n{parameters}", output::table(["METRIC", "LAST", "LOWEST", "HIGHEST", "STEP"], rows))
 }
 
 #[derive(clap::Subcommand)]
@@ -114,6 +162,8 @@ pub enum Command {
     Show { name: String },
     /// Print a job's output
     Logs(follow::Logs),
+    /// Show a job's metrics and parameters
+    Metrics { name: String },
     /// Save what a job has written to $ANSER_OUTPUT
     Download {
         name: String,
@@ -133,6 +183,7 @@ impl Command {
             Self::List(newest) => super::table(newest.fetch(async |page| client.jobs(page).await).await?, out),
             Self::Show { name } => out.show(&client.job(&name).await?, describe),
             Self::Logs(logs) => logs.print(client, Job).await,
+            Self::Metrics { name } => out.show(&client.job_metrics(&name).await?, describe_metrics),
             Self::Download { name, output } => {
                 let (archive, folder) = (client.job_output(&name).await?, output.unwrap_or_else(|| name.into()));
                 files::unpack(archive, &folder).await?;

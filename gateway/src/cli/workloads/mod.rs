@@ -8,13 +8,14 @@ mod images;
 mod jobs;
 mod setup;
 mod storage;
+pub mod sweeps;
+mod train;
 mod tunnel;
 mod vms;
 mod workspaces;
 
 use anser_client::{Client, types::Workload};
 use anyhow::Result;
-pub use files::unpack;
 pub use jobs::Exited;
 
 use super::output::{self, Output};
@@ -28,6 +29,15 @@ pub enum Command {
         #[command(subcommand)]
         command: Option<jobs::Command>,
     },
+    /// List, show, cancel or delete sweeps
+    Sweeps {
+        #[command(subcommand)]
+        command: Option<sweeps::Command>,
+    },
+    /// Train a model on a data file, by a recipe
+    Train(Box<train::Args>),
+    /// List the recipes, or one's options
+    Recipes { name: Option<String> },
     /// Create, open, stop or delete workspaces
     Workspaces {
         #[command(subcommand)]
@@ -88,6 +98,11 @@ impl Command {
         match self {
             Self::Run(args) => args.run(client, out).await,
             Self::Jobs { command } => command.unwrap_or(jobs::Command::List(Default::default())).run(client, out).await,
+            Self::Sweeps { command } => {
+                command.unwrap_or(sweeps::Command::List(Default::default())).run(client, out).await
+            }
+            Self::Train(args) => args.run(client, out).await,
+            Self::Recipes { name } => train::show_recipes(client, name, out).await,
             Self::Workspaces { command } => command.unwrap_or(workspaces::Command::List).run(client, out).await,
             Self::Vm { command } => command.unwrap_or(vms::Command::List).run(client, out).await,
             Self::Images { command } => command.unwrap_or(images::Command::List).run(client, out).await,
@@ -129,10 +144,11 @@ impl Command {
     }
 }
 
-fn resources(Workload { setup, .. }: &Workload) -> String {
+fn resources(Workload { setup, nodes, .. }: &Workload) -> String {
+    let nodes = nodes.filter(|&count| count > 1).map(|count| format!("{count} nodes of ")).unwrap_or_default();
     let gpu = setup.gpu_type.iter().map(|kind| format!(", {} {kind}", setup.gpu.unwrap_or_default()));
     format!(
-        "{} CPU, {}{}",
+        "{nodes}{} CPU, {}{}",
         setup.cpu.unwrap_or_default(),
         output::size(setup.memory_bytes.unwrap_or_default()),
         gpu.collect::<String>()
@@ -170,6 +186,7 @@ fn describe(it: &Workload) -> String {
         ("Image", it.setup.image.clone()),
         ("Environment", it.setup.environment.clone()),
         ("Volumes", Some(volumes.collect::<Vec<_>>().join("\n"))),
+        ("Sweep", it.sweep.clone()),
         ("Attempts", Some(it.attempts.to_string())),
         ("Started", it.started_at.as_ref().map(output::time)),
         ("Ended", it.ended_at.as_ref().map(output::time)),

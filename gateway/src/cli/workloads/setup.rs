@@ -148,6 +148,6 @@ pub fn mount(text: &str) -> Result<Mount> {
     Ok(Mount { volume: volume.into(), path, read_only })
 }
 
-fn variable(text: &str) -> Result<(String, String)> {
+pub fn variable(text: &str) -> Result<(String, String)> {
     text.split_once('=').map(|(name, value)| (name.into(), value.into())).context("write NAME=VALUE")
 }

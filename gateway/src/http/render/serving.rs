@@ -28,6 +28,7 @@ pub fn version(version: serving::Version) -> types::ModelVersion {
         files: version.files.into_iter().map(file).collect(),
         size_bytes: version.size_bytes,
         signature: version.signature.as_ref().map(signature),
+        lineage: version.lineage.map(super::lineage),
         created_at: version.created_at,
     }
 }

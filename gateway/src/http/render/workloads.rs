@@ -28,6 +28,8 @@ pub fn workload(it: provisioner::Workload) -> types::Workload {
         vm: it.vm.map(super::vm),
         priority: it.priority,
         preemptible: it.is_preemptible,
+        nodes: it.nodes,
+        sweep: it.sweep.map(|name| name.to_string()),
         attempts: it.attempts,
         billed_seconds: it.billed_seconds,
         output_bytes: it.output_bytes,

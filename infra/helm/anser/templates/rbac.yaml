@@ -14,7 +14,8 @@ rules:
   # A server-side apply is a patch, and a create if the object is new.
   - {apiGroups: [""], resources: [namespaces], verbs: [create, patch, delete]}
   - {apiGroups: [""], resources: [serviceaccounts, resourcequotas], verbs: [create, patch]}
-  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, patch]}
+  - {apiGroups: [networking.k8s.io], resources: [networkpolicies], verbs: [create, patch, delete]}
+  - {apiGroups: [kueue.x-k8s.io], resources: [localqueues], verbs: [create, patch]}
   - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, create, delete]}
   - {apiGroups: [batch], resources: [jobs], verbs: [list, watch, create, delete]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, secrets], verbs: [create, delete]}

@@ -13,7 +13,7 @@ use std::{
 use anser_keeper::{GROUP, HOME, OUTPUT, PASSWD, USER_ID, WORK};
 use rustix::{fs::MemfdFlags, io::FdFlags};
 
-use super::{Jail, Staged, filter, network::NAME_SERVER, stage};
+use super::{Jail, Staged, filter, network::NAME_SERVER, peers::Peers, stage};
 use crate::host::tool;
 
 const HOST_FOLDERS: [&str; 6] = ["usr", "bin", "sbin", "lib", "lib32", "lib64"];
@@ -42,6 +42,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn new(jail: &Jail, volumes: &[Staged], is_own_user: bool, disks_are_bounded: bool) -> io::Result<Self> {
         let (mut it, user, mut variables) = (Self::default(), USER_ID.to_string(), jail.variables.clone());
+        let host_name = jail.peers.map_or_else(|| "anser".into(), |peers| anser_provisioner::node_name(peers.rank));
         it.add([
             "--unshare-user",
             "--unshare-pid",
@@ -60,7 +61,7 @@ impl Arguments {
             "--gid",
             &user,
             "--hostname",
-            "anser",
+            &host_name,
         ]);
         it.add(["--clearenv", "--proc", "/proc", "--dev", "/dev", "--chdir", WORK]);
         let filter = it.pass_bytes(&filter::program(disks_are_bounded)?)?;
@@ -83,9 +84,10 @@ impl Arguments {
         variables.entry("PATH".into()).or_insert(path);
         variables.entry("LANG".into()).or_insert("C.UTF-8".into());
 
-        let hosts = "127.0.0.1 localhost anser\n::1 localhost\n";
+        let hosts =
+            format!("127.0.0.1 localhost anser\n::1 localhost\n{}", jail.peers.map(Peers::hosts).unwrap_or_default());
         let resolver = jail.resolver.clone().unwrap_or_else(|| format!("nameserver {NAME_SERVER}\n"));
-        for (name, text) in [("passwd", PASSWD), ("group", GROUP), ("hosts", hosts), ("resolv.conf", &resolver)] {
+        for (name, text) in [("passwd", PASSWD), ("group", GROUP), ("hosts", &hosts), ("resolv.conf", &resolver)] {
             let contents = it.pass_bytes(text.as_bytes())?;
             it.add(["--perms", "0644", "--file", &contents, &format!("/etc/{name}")]);
         }

@@ -5,6 +5,7 @@ mod disk_guard;
 mod filter;
 mod jail;
 pub(crate) mod network;
+pub(crate) mod peers;
 mod stage;
 mod watch;
 
@@ -20,7 +21,7 @@ use std::{
 use anser_keeper::{server::Keeper, wire};
 use serde::{Deserialize, Serialize};
 
-use self::watch::Watch;
+use self::{peers::Peers, watch::Watch};
 
 /// In the run's folder. It is the first thing that a keeper makes.
 pub(crate) const LOG: &str = "log";
@@ -65,6 +66,8 @@ pub(crate) struct Jail {
     pub firewall: Option<String>,
     /// With this text of `resolv.conf`, it shares the machine's network instead.
     pub resolver: Option<String>,
+    /// For a node of a distributed job.
+    pub peers: Option<Peers>,
     pub log_bytes: u64,
 }
 
@@ -96,8 +99,11 @@ fn prepare(plan: Plan, folder: &Path) -> io::Result<Watch> {
     let memory_events = jail.and_then(|jail| jail.memory_events.as_ref()).map(File::open).transpose()?;
     let mut uplink = firewall.map(|_| network::Uplink::prepare(plan.uid.is_some())).transpose()?;
 
-    stage::enter_namespaces(plan.uid.is_none(), jail.is_none_or(|jail| jail.resolver.is_none()))?;
+    let peers = jail.and_then(|jail| jail.peers);
+    let needs_user_namespace = plan.uid.is_none() && !peers.map_or(Ok(false), Peers::join_user_namespace)?;
+    stage::enter_namespaces(needs_user_namespace, jail.is_none_or(|jail| jail.resolver.is_none()))?;
     network::raise_loopback()?;
+    peers.map(Peers::connect).transpose()?;
     if let (Some(uplink), Some(firewall)) = (&mut uplink, firewall) {
         uplink.connect(firewall)?;
     }

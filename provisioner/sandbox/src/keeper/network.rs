@@ -25,11 +25,12 @@ pub fn firewall(reach: &Reach) -> io::Result<Option<String>> {
     let allowed: String = reach.ranges.iter().copied().filter_map(rule("accept")).collect();
     let own: String = own.filter(|address| !reach.ranges.contains(address)).filter_map(rule("reject")).collect();
     let refused: String = NOT_PUBLIC.iter().copied().filter_map(rule("reject")).collect();
+    let peers = super::peers::firewall_rule();
     let otherwise = if reach.public { "accept" } else { "reject" };
     Ok((reach.public || !allowed.is_empty()).then(|| {
         format!(
             "table ip anser {{\nchain output {{\ntype filter hook output priority 0\noifname \"lo\" accept\n\
-             ip daddr {NAME_SERVER} udp dport 53 accept\n{own}{allowed}{refused}{otherwise}\n}}\n}}\n"
+             ip daddr {NAME_SERVER} udp dport 53 accept\n{peers}{own}{allowed}{refused}{otherwise}\n}}\n}}\n"
         )
     }))
 }

@@ -212,6 +212,7 @@ impl Ward for Watch {
     fn serve(&self, request: Request, mut socket: Socket) -> io::Result<()> {
         match request {
             Request::Log(skip) => self.send_log(skip, socket),
+            Request::ProcessId => wire::answer(&mut socket, Ok(std::process::id())),
             Request::Watch => loop {
                 let phase = self.state.lock().phase.clone();
                 wire::answer(&mut socket, Ok(&phase))?;

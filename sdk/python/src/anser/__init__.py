@@ -3,5 +3,6 @@
 from . import errors, params, types
 from ._async.client import AsyncClient
 from ._sync.client import Client
+from ._tracking import log_metric, log_parameter
 
-__all__ = ["AsyncClient", "Client", "errors", "params", "types"]
+__all__ = ["AsyncClient", "Client", "errors", "log_metric", "log_parameter", "params", "types"]

@@ -221,16 +221,24 @@ class NewInvitation(TypedDict, total=False):
 class NewJob(TypedDict, total=False):
     archive: str | None
     """The SHA-256 of an uploaded archive, which is unpacked into the working folder."""
+    checkpoint_bytes: int | None
+    """The size of `$ANSER_CHECKPOINT`, which all its nodes and attempts share. The default is none, or
+    with `nodes` 10 GiB.
+    """
     command: Sequence[str]
     """A program and its arguments. No shell reads them."""
+    metric_patterns: Mapping[str, str]
+    """For each metric, a regular expression whose one group is its value in a line of the log."""
     name: str | None
     """The default is made up."""
+    nodes: int | None
+    """Makes it a distributed job, of which each node has the resources in `setup`."""
     preemptible: bool
     """It costs less, and goes back to the queue when a workload that is not needs its place."""
     priority: int
     """From -100 to 100. It orders the tenant's own jobs."""
-    retries: int
-    """Further attempts after a failure."""
+    retries: int | None
+    """Further attempts after a failure. The default is 0, or 3 with several nodes."""
     setup: Setup
     """What a job or a workspace runs on, and with."""
     time_limit_seconds: int | None
@@ -313,6 +321,28 @@ class NewSecret(TypedDict, total=False):
 
 class NewSnapshot(TypedDict, total=False):
     name: Required[str]
+
+
+class NewSweep(TypedDict, total=False):
+    goal: Required[Literal["maximize", "minimize"] | str]
+    job: Required[NewJob]
+    metric: Required[str]
+    """A trial's score is the last value of this."""
+    space: Required[Sequence[SweepParameter]]
+    baseline: bool | None
+    """Whether the first trial is the command as it is. The default is true."""
+    budget: str | None
+    """The most that all the trials' time may cost."""
+    early_stopping: bool | None
+    """Whether weak trials are stopped. The default is true."""
+    method: Literal["grid", "random", "tpe"] | str | None
+    name: str | None
+    """The default is made up."""
+    parallel: int | None
+    """How many run at once. The default is 2."""
+    seed: int | None
+    trials: int | None
+    """The default is 20, or all of a grid."""
 
 
 class NewTenant(TypedDict, total=False):
@@ -465,6 +495,22 @@ class SingleSignOn(TypedDict, total=False):
     """The token of an invitation to accept on the way."""
 
 
+class SweepParameter(TypedDict, total=False):
+    """An option that a sweep varies. It has `low` and `high`, or `values`, or `switch`."""
+
+    option: Required[str]
+    """As the script takes it, such as `--lr`."""
+    high: float | None
+    integer: bool
+    """Whether it takes only whole numbers."""
+    log: bool
+    """Whether the range is searched on a log scale."""
+    low: float | None
+    switch: bool
+    """Whether it is a flag, which is given or left out."""
+    values: Sequence[str] | None
+
+
 class TenantAccountUpdate(TypedDict, total=False):
     """What is left out stays as it is."""
 
@@ -486,6 +532,26 @@ class TenantUpdate(TypedDict, total=False):
     plan: str | None
     suspended: bool | None
     """A suspended tenant can see and pay its bill and do nothing else. Nothing of it is deleted."""
+
+
+class TrainedModel(TypedDict, total=False):
+    model: Required[str]
+    """It is created if it is new."""
+    path: str | None
+    """A folder or a file within the job's output. The default is all of it."""
+
+
+class Training(TypedDict, total=False):
+    data: Required[str]
+    """A path within the job's archive, a path on one of its volumes, or an `s3://` address."""
+    install: bool | None
+    """Whether the recipe's libraries are installed, unless the job names an environment. The default is
+    true.
+    """
+    job: NewJob
+    options: Mapping[str, str]
+    target: str | None
+    """The column to predict."""
 
 
 class TuningRequest(TypedDict, total=False):

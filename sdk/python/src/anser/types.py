@@ -437,6 +437,27 @@ class InvoiceLine(Reply):
     plan_version: int | None = None
 
 
+class JobMetric(Reply):
+    name: str
+    points: list[JobMetricPoint]
+    """Up to 1000, evenly thinned out."""
+    last: float | None = None
+    """Null if that was not a finite number."""
+
+
+class JobMetricPoint(Reply):
+    step: int
+    value: float
+
+
+class JobMetrics(Reply):
+    """What a job has reported in its log."""
+
+    metrics: list[JobMetric]
+    parameters: dict[str, str]
+    """The options in its command, and those that it has logged."""
+
+
 class Key(Reply):
     created_at: datetime.datetime
     hint: str
@@ -479,6 +500,24 @@ class Limits(Reply):
     memory_bytes: int | None = None
     requests_per_second: int | None = None
     """For inference. Null is no limit."""
+
+
+class Lineage(Reply):
+    """What is behind a model's version. It stays when the job is deleted."""
+
+    command: list[str]
+    data: list[str]
+    """Each `volume:NAME`, and for a recipe its data's place and the `sha256:HASH` of its upload."""
+    job: str
+    job_id: str
+    metrics: dict[str, float]
+    """The last value of each."""
+    parameters: dict[str, str]
+    code: str | None = None
+    """`sha256:HASH` of the uploaded folder's archive, or `recipe:NAME@VERSION`."""
+    environment: str | None = None
+    image: str | None = None
+    sweep: str | None = None
 
 
 class Link(Reply):
@@ -580,6 +619,8 @@ class ModelVersion(Reply):
     model: str
     size_bytes: int
     version: int
+    lineage: Lineage | None = None
+    """What is behind a model's version. It stays when the job is deleted."""
     signature: Signature | None = None
 
 
@@ -711,6 +752,22 @@ class QpsPrice(Reply):
     reserved: int | None = None
 
 
+class Recipe(Reply):
+    distributed: bool
+    """Whether it can run on several nodes."""
+    name: str
+    needs_target: bool
+    """Whether a table's column must be named as the one to predict."""
+    options: list[RecipeOption]
+    summary: str
+
+
+class RecipeOption(Reply):
+    help: str
+    name: str
+    default: str | None = None
+
+
 class Resources(Reply):
     """What each replica of an endpoint has."""
 
@@ -805,6 +862,47 @@ class Snapshot(Reply):
     """What it counts as, in the quota and on the bill."""
 
 
+class Sweep(Reply):
+    command: list[str]
+    created_at: datetime.datetime
+    currency: str
+    ended_trials: int
+    goal: Literal["maximize", "minimize"] | str
+    method: Literal["grid", "random", "tpe"] | str
+    metric: str
+    name: str
+    parallel: int
+    seed: int
+    space: list[SweepParameter]
+    spent: str
+    """The sum of the trials' costs."""
+    started_trials: int
+    state: Literal["cancelled", "failed", "running", "stopping", "succeeded"] | str
+    trials: int
+    """The most that it will start."""
+    best: Trial | None = None
+    budget: str | None = None
+    ended_at: datetime.datetime | None = None
+    reason: str | None = None
+    """Why it has ended before its last trial, for people."""
+
+
+class SweepParameter(Reply):
+    """An option that a sweep varies. It has `low` and `high`, or `values`, or `switch`."""
+
+    option: str
+    """As the script takes it, such as `--lr`."""
+    high: float | None = None
+    integer: bool | None = None
+    """Whether it takes only whole numbers."""
+    log: bool | None = None
+    """Whether the range is searched on a log scale."""
+    low: float | None = None
+    switch: bool | None = None
+    """Whether it is a flag, which is given or left out."""
+    values: list[str] | None = None
+
+
 class Tenant(Reply):
     account: Account
     balance: str
@@ -869,6 +967,20 @@ class Transfer(Reply):
     """
     note: str
     time: datetime.datetime
+
+
+class Trial(Reply):
+    cost: str
+    """Of its time, at the highest of the plan's tiers."""
+    job: str
+    number: int
+    """From 1."""
+    state: Literal["cancelled", "failed", "pruned", "queued", "running", "succeeded"] | str
+    values: dict[str, str]
+    """By their options. Empty for the baseline."""
+    reason: str | None = None
+    """Why it has failed, for people."""
+    score: float | None = None
 
 
 class Tuning(Reply):
@@ -1016,11 +1128,15 @@ class Workload(Reply):
     ended_at: datetime.datetime | None = None
     exit_code: int | None = None
     """128 and the signal's number if one ended it."""
+    nodes: int | None = None
+    """Present if it is a distributed job."""
     output_bytes: int | None = None
     """Of the archive of a job's output, once it has ended."""
     reason: str | None = None
     """What it waits for, or why it ended, for people."""
     started_at: datetime.datetime | None = None
     """These two are of the last attempt."""
+    sweep: str | None = None
+    """Present if it is a trial of one."""
     vm: Vm | None = None
     """What a VM has beyond other workloads."""

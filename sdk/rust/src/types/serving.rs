@@ -28,6 +28,8 @@ pub struct ModelVersion {
     pub size_bytes: u64,
     /// Null until the version is first deployed, as only a worker reads a model.
     pub signature: Option<Signature>,
+    /// Present if it was made from a job's output.
+    pub lineage: Option<super::Lineage>,
     pub created_at: DateTime<Utc>,
 }
 

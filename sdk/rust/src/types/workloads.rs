@@ -63,12 +63,18 @@ pub struct NewJob {
     pub setup: Setup,
     /// For each attempt.
     pub time_limit_seconds: Option<u64>,
-    /// Further attempts after a failure.
-    pub retries: u32,
+    /// Further attempts after a failure. The default is 0, or 3 with several nodes.
+    pub retries: Option<u32>,
     /// From -100 to 100. It orders the tenant's own jobs.
     pub priority: i32,
     /// It costs less, and goes back to the queue when a workload that is not needs its place.
     pub preemptible: bool,
+    /// Makes it a distributed job, of which each node has the resources in `setup`.
+    pub nodes: Option<u32>,
+    /// The size of `$ANSER_CHECKPOINT`, which all its nodes and attempts share. The default is none, or with `nodes` 10 GiB.
+    pub checkpoint_bytes: Option<u64>,
+    /// For each metric, a regular expression whose one group is its value in a line of the log.
+    pub metric_patterns: BTreeMap<String, String>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
@@ -136,6 +142,10 @@ pub struct Workload {
     pub vm: Option<super::Vm>,
     pub priority: i32,
     pub preemptible: bool,
+    /// Present if it is a distributed job.
+    pub nodes: Option<u32>,
+    /// Present if it is a trial of one.
+    pub sweep: Option<String>,
     pub attempts: u32,
     /// Over all attempts.
     pub billed_seconds: u64,

@@ -757,6 +757,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/jobs/{name}/metrics": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show a job's metrics and parameters. */
+        get: operations["get_job_metrics"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/jobs/{name}/model": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Make what a job has written a model's next version, which records the job. */
+        post: operations["keep_job_model"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/jobs/{name}/output": {
         parameters: {
             query?: never;
@@ -1753,6 +1787,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/recipes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the recipes, on one page. */
+        get: operations["list_recipes"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/recipes/{name}/jobs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Queue a job that trains a model by a recipe. */
+        post: operations["train"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/resources": {
         parameters: {
             query?: never;
@@ -1833,6 +1901,76 @@ export interface paths {
         put?: never;
         /** For Stripe, which signs its events in the `Stripe-Signature` header instead of sending a key. */
         post: operations["take_stripe_webhook"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sweeps": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the tenant's sweeps, newest first. */
+        get: operations["list_sweeps"];
+        put?: never;
+        /** Start a sweep: one command as many jobs, in search of the options with the best score. */
+        post: operations["create_sweep"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sweeps/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show a sweep, with its best trial. */
+        get: operations["get_sweep"];
+        put?: never;
+        post?: never;
+        /** Delete a sweep that has ended, with its trials' jobs. */
+        delete: operations["delete_sweep"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sweeps/{name}/cancel": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Stop a sweep, and the trials that it has running. */
+        post: operations["cancel_sweep"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/sweeps/{name}/trials": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List a sweep's trials, oldest first. */
+        get: operations["list_trials"];
+        put?: never;
+        post?: never;
         delete?: never;
         options?: never;
         head?: never;
@@ -3395,6 +3533,30 @@ export interface components {
         };
         /** @enum {string} */
         Isolation: "container" | "vm";
+        JobMetric: {
+            /**
+             * Format: double
+             * @description Null if that was not a finite number.
+             */
+            last?: number | null;
+            name: string;
+            /** @description Up to 1000, evenly thinned out. */
+            points: components["schemas"]["JobMetricPoint"][];
+        };
+        JobMetricPoint: {
+            /** Format: int64 */
+            step: number;
+            /** Format: double */
+            value: number;
+        };
+        /** @description What a job has reported in its log. */
+        JobMetrics: {
+            metrics: components["schemas"]["JobMetric"][];
+            /** @description The options in its command, and those that it has logged. */
+            parameters: {
+                [key: string]: string;
+            };
+        };
         Key: {
             /** Format: date-time */
             created_at: string;
@@ -3507,6 +3669,26 @@ export interface components {
             storage_bytes?: number | null;
             /** Format: int32 */
             workloads?: number | null;
+        };
+        /** @description What is behind a model's version. It stays when the job is deleted. */
+        Lineage: {
+            /** @description `sha256:HASH` of the uploaded folder's archive, or `recipe:NAME@VERSION`. */
+            code?: string | null;
+            command: string[];
+            /** @description Each `volume:NAME`, and for a recipe its data's place and the `sha256:HASH` of its upload. */
+            data: string[];
+            environment?: string | null;
+            image?: string | null;
+            job: string;
+            job_id: string;
+            /** @description The last value of each. */
+            metrics: {
+                [key: string]: number;
+            };
+            parameters: {
+                [key: string]: string;
+            };
+            sweep?: string | null;
         };
         /** @description It works once. */
         Link: {
@@ -3861,6 +4043,7 @@ export interface components {
                 /** Format: date-time */
                 created_at: string;
                 files: components["schemas"]["ModelFile"][];
+                lineage?: components["schemas"]["Lineage"] | null;
                 /** @description The path of the ONNX file, among the files. */
                 main_file: string;
                 model: string;
@@ -3949,6 +4132,20 @@ export interface components {
             next?: string | null;
         };
         /** @description One page of a list. */
+        List_Recipe: {
+            items: {
+                /** @description Whether it can run on several nodes. */
+                distributed: boolean;
+                name: string;
+                /** @description Whether a table's column must be named as the one to predict. */
+                needs_target: boolean;
+                options: components["schemas"]["RecipeOption"][];
+                summary: string;
+            }[];
+            /** @description The `cursor` of the following page, or null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
         List_Revenue: {
             items: {
                 amount: string;
@@ -4005,6 +4202,44 @@ export interface components {
             next?: string | null;
         };
         /** @description One page of a list. */
+        List_Sweep: {
+            items: {
+                best?: components["schemas"]["Trial"] | null;
+                budget?: string | null;
+                command: string[];
+                /** Format: date-time */
+                created_at: string;
+                currency: string;
+                /** Format: date-time */
+                ended_at?: string | null;
+                /** Format: int32 */
+                ended_trials: number;
+                goal: components["schemas"]["SweepGoal"];
+                method: components["schemas"]["SweepMethod"];
+                metric: string;
+                name: string;
+                /** Format: int32 */
+                parallel: number;
+                /** @description Why it has ended before its last trial, for people. */
+                reason?: string | null;
+                /** Format: int32 */
+                seed: number;
+                space: components["schemas"]["SweepParameter"][];
+                /** @description The sum of the trials' costs. */
+                spent: string;
+                /** Format: int32 */
+                started_trials: number;
+                state: components["schemas"]["SweepState"];
+                /**
+                 * Format: int32
+                 * @description The most that it will start.
+                 */
+                trials: number;
+            }[];
+            /** @description The `cursor` of the following page, or null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
         List_Tenant: {
             items: {
                 account: components["schemas"]["Account"];
@@ -4053,6 +4288,30 @@ export interface components {
                 note: string;
                 /** Format: date-time */
                 time: string;
+            }[];
+            /** @description The `cursor` of the following page, or null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
+        List_Trial: {
+            items: {
+                /** @description Of its time, at the highest of the plan's tiers. */
+                cost: string;
+                job: string;
+                /**
+                 * Format: int32
+                 * @description From 1.
+                 */
+                number: number;
+                /** @description Why it has failed, for people. */
+                reason?: string | null;
+                /** Format: double */
+                score?: number | null;
+                state: components["schemas"]["TrialState"];
+                /** @description By their options. Empty for the baseline. */
+                values: {
+                    [key: string]: string;
+                };
             }[];
             /** @description The `cursor` of the following page, or null on the last. */
             next?: string | null;
@@ -4133,6 +4392,11 @@ export interface components {
                 kind: components["schemas"]["WorkloadKind"];
                 name: string;
                 /**
+                 * Format: int32
+                 * @description Present if it is a distributed job.
+                 */
+                nodes?: number | null;
+                /**
                  * Format: int64
                  * @description Of the archive of a job's output, once it has ended.
                  */
@@ -4149,6 +4413,8 @@ export interface components {
                  */
                 started_at?: string | null;
                 state: components["schemas"]["WorkloadState"];
+                /** @description Present if it is a trial of one. */
+                sweep?: string | null;
                 tenant: string;
                 vm?: components["schemas"]["Vm"] | null;
             }[];
@@ -4296,6 +4562,7 @@ export interface components {
             /** Format: date-time */
             created_at: string;
             files: components["schemas"]["ModelFile"][];
+            lineage?: components["schemas"]["Lineage"] | null;
             /** @description The path of the ONNX file, among the files. */
             main_file: string;
             model: string;
@@ -4367,12 +4634,29 @@ export interface components {
             /** @description The SHA-256 of an uploaded archive, which is unpacked into the working folder. */
             archive?: string | null;
             /**
+             * Format: int64
+             * @description The size of `$ANSER_CHECKPOINT`, which all its nodes and attempts share. The default is none, or with `nodes` 10 GiB.
+             */
+            checkpoint_bytes?: number | null;
+            /**
              * @description A program and its arguments. No shell reads them.
              * @default []
              */
             command?: string[];
+            /**
+             * @description For each metric, a regular expression whose one group is its value in a line of the log.
+             * @default {}
+             */
+            metric_patterns?: {
+                [key: string]: string;
+            };
             /** @description The default is made up. */
             name?: string | null;
+            /**
+             * Format: int32
+             * @description Makes it a distributed job, of which each node has the resources in `setup`.
+             */
+            nodes?: number | null;
             /**
              * @description It costs less, and goes back to the queue when a workload that is not needs its place.
              * @default false
@@ -4386,10 +4670,9 @@ export interface components {
             priority?: number;
             /**
              * Format: int32
-             * @description Further attempts after a failure.
-             * @default 0
+             * @description Further attempts after a failure. The default is 0, or 3 with several nodes.
              */
-            retries?: number;
+            retries?: number | null;
             /**
              * @default {
              *       "cpu": null,
@@ -4495,6 +4778,35 @@ export interface components {
         };
         NewSnapshot: {
             name: string;
+        };
+        NewSweep: {
+            /** @description Whether the first trial is the command as it is. The default is true. */
+            baseline?: boolean | null;
+            /** @description The most that all the trials' time may cost. */
+            budget?: string | null;
+            /** @description Whether weak trials are stopped. The default is true. */
+            early_stopping?: boolean | null;
+            goal: components["schemas"]["SweepGoal"];
+            /** @description Each trial is this job, with its options after the command. It has no name. */
+            job: components["schemas"]["NewJob"];
+            method?: components["schemas"]["SweepMethod"] | null;
+            /** @description A trial's score is the last value of this. */
+            metric: string;
+            /** @description The default is made up. */
+            name?: string | null;
+            /**
+             * Format: int32
+             * @description How many run at once. The default is 2.
+             */
+            parallel?: number | null;
+            /** Format: int32 */
+            seed?: number | null;
+            space: components["schemas"]["SweepParameter"][];
+            /**
+             * Format: int32
+             * @description The default is 20, or all of a grid.
+             */
+            trials?: number | null;
         };
         NewTenant: {
             account?: components["schemas"]["TenantAccountUpdate"];
@@ -4765,6 +5077,20 @@ export interface components {
              */
             hard?: boolean;
         };
+        Recipe: {
+            /** @description Whether it can run on several nodes. */
+            distributed: boolean;
+            name: string;
+            /** @description Whether a table's column must be named as the one to predict. */
+            needs_target: boolean;
+            options: components["schemas"]["RecipeOption"][];
+            summary: string;
+        };
+        RecipeOption: {
+            default?: string | null;
+            help: string;
+            name: string;
+        };
         Refund: {
             /** @description How much of the payment is to have been refunded, with any earlier refunds. The default is all of it. */
             total?: string | null;
@@ -4913,6 +5239,61 @@ export interface components {
         };
         /** @enum {string} */
         Standing: "good" | "past_due" | "suspended";
+        Sweep: {
+            best?: components["schemas"]["Trial"] | null;
+            budget?: string | null;
+            command: string[];
+            /** Format: date-time */
+            created_at: string;
+            currency: string;
+            /** Format: date-time */
+            ended_at?: string | null;
+            /** Format: int32 */
+            ended_trials: number;
+            goal: components["schemas"]["SweepGoal"];
+            method: components["schemas"]["SweepMethod"];
+            metric: string;
+            name: string;
+            /** Format: int32 */
+            parallel: number;
+            /** @description Why it has ended before its last trial, for people. */
+            reason?: string | null;
+            /** Format: int32 */
+            seed: number;
+            space: components["schemas"]["SweepParameter"][];
+            /** @description The sum of the trials' costs. */
+            spent: string;
+            /** Format: int32 */
+            started_trials: number;
+            state: components["schemas"]["SweepState"];
+            /**
+             * Format: int32
+             * @description The most that it will start.
+             */
+            trials: number;
+        };
+        /** @enum {string} */
+        SweepGoal: "minimize" | "maximize";
+        /** @enum {string} */
+        SweepMethod: "grid" | "random" | "tpe";
+        /** @description An option that a sweep varies. It has `low` and `high`, or `values`, or `switch`. */
+        SweepParameter: {
+            /** Format: double */
+            high?: number | null;
+            /** @description Whether it takes only whole numbers. */
+            integer?: boolean;
+            /** @description Whether the range is searched on a log scale. */
+            log?: boolean;
+            /** Format: double */
+            low?: number | null;
+            /** @description As the script takes it, such as `--lr`. */
+            option: string;
+            /** @description Whether it is a flag, which is given or left out. */
+            switch?: boolean;
+            values?: string[] | null;
+        };
+        /** @enum {string} */
+        SweepState: "running" | "stopping" | "succeeded" | "failed" | "cancelled";
         Tenant: {
             account: components["schemas"]["Account"];
             balance: string;
@@ -4979,6 +5360,25 @@ export interface components {
             /** @description Of the line's meter, in all its tiers. Null for a fee. */
             quantity?: string | null;
         };
+        TrainedModel: {
+            /** @description It is created if it is new. */
+            model: string;
+            /** @description A folder or a file within the job's output. The default is all of it. */
+            path?: string | null;
+        };
+        Training: {
+            /** @description A path within the job's archive, a path on one of its volumes, or an `s3://` address. */
+            data: string;
+            /** @description Whether the recipe's libraries are installed, unless the job names an environment. The default is true. */
+            install?: boolean | null;
+            /** @description It has no command. */
+            job?: components["schemas"]["NewJob"];
+            options?: {
+                [key: string]: string;
+            };
+            /** @description The column to predict. */
+            target?: string | null;
+        };
         /** @description One line of the ledger. It moves an amount between `tenant` and one of `funding`, `revenue`, `tax` and `promotions`. */
         Transfer: {
             amount: string;
@@ -4993,6 +5393,27 @@ export interface components {
             /** Format: date-time */
             time: string;
         };
+        Trial: {
+            /** @description Of its time, at the highest of the plan's tiers. */
+            cost: string;
+            job: string;
+            /**
+             * Format: int32
+             * @description From 1.
+             */
+            number: number;
+            /** @description Why it has failed, for people. */
+            reason?: string | null;
+            /** Format: double */
+            score?: number | null;
+            state: components["schemas"]["TrialState"];
+            /** @description By their options. Empty for the baseline. */
+            values: {
+                [key: string]: string;
+            };
+        };
+        /** @enum {string} */
+        TrialState: "queued" | "running" | "succeeded" | "pruned" | "failed" | "cancelled";
         /** @description What was measured for one version on one kind of hardware. */
         Tuning: {
             /** @description What was chosen. It and `before` were measured again, in turns. */
@@ -5159,6 +5580,11 @@ export interface components {
             kind: components["schemas"]["WorkloadKind"];
             name: string;
             /**
+             * Format: int32
+             * @description Present if it is a distributed job.
+             */
+            nodes?: number | null;
+            /**
              * Format: int64
              * @description Of the archive of a job's output, once it has ended.
              */
@@ -5175,6 +5601,8 @@ export interface components {
              */
             started_at?: string | null;
             state: components["schemas"]["WorkloadState"];
+            /** @description Present if it is a trial of one. */
+            sweep?: string | null;
             tenant: string;
             vm?: components["schemas"]["Vm"] | null;
         };
@@ -6969,6 +7397,75 @@ export interface operations {
                 };
                 content: {
                     "text/plain": unknown;
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_job_metrics: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["JobMetrics"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    keep_job_model: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["TrainedModel"];
+            };
+        };
+        responses: {
+            /** @description Success */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ModelVersion"];
                 };
             };
             /** @description An error */
@@ -9528,6 +10025,73 @@ export interface operations {
             };
         };
     };
+    list_recipes: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["List_Recipe"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    train: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Training"];
+            };
+        };
+        responses: {
+            /** @description Success */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Workload"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     list_resources: {
         parameters: {
             query?: never;
@@ -9706,6 +10270,206 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_sweeps: {
+        parameters: {
+            query?: {
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description From 1 to 1000. The default is 100. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["List_Sweep"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_sweep: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewSweep"];
+            };
+        };
+        responses: {
+            /** @description Success */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Sweep"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_sweep: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Sweep"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_sweep: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    cancel_sweep: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Sweep"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_trials: {
+        parameters: {
+            query?: {
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description From 1 to 1000. The default is 100. */
+                limit?: number;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["List_Trial"];
+                };
             };
             /** @description An error */
             default: {

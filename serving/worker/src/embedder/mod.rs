@@ -5,20 +5,17 @@ mod config;
 use std::path::Path;
 
 use anser_tensor::{Datatype, Dim, Signature, Tensor, TensorSpec, openai::normalise, text::Passage};
-use half::f16;
 use tokenizers::{Tokenizer, TruncationParams};
 
 use self::config::{Config, Pooling};
-use crate::{engine::OnnxModel, model::Model};
+use crate::{
+    engine::OnnxModel,
+    model::Model,
+    tokens::{self, BYTES_PER_TOKEN, INPUTS, Tokens, floats, groups, invalid},
+};
 
-pub const TOKENIZER: &str = "tokenizer.json";
-const INPUTS: [&str; 4] = ["input_ids", "attention_mask", "token_type_ids", "position_ids"];
 /// In order of preference. The first is pooled already.
 const OUTPUTS: [&str; 3] = ["sentence_embedding", "last_hidden_state", "token_embeddings"];
-/// The most tokens in one run, padding included. Larger runs are no faster, and need more memory.
-const TOKEN_BUDGET: usize = 1024;
-/// Text beyond this many bytes for each token that the model reads is not even tokenised.
-const BYTES_PER_TOKEN: usize = 64;
 
 pub struct Embedder {
     encoder: OnnxModel,
@@ -26,14 +23,6 @@ pub struct Embedder {
     config: Config,
     output: usize,
     signature: Signature,
-}
-
-fn invalid(error: tokenizers::Error) -> String {
-    format!("{TOKENIZER} is not valid: {error}")
-}
-
-pub fn read_tokenizer(folder: &Path) -> Result<Tokenizer, String> {
-    Tokenizer::from_file(folder.join(TOKENIZER)).map_err(invalid)
 }
 
 impl Embedder {
@@ -45,9 +34,7 @@ impl Embedder {
 
     pub fn new(folder: &Path, encoder: OnnxModel, mut tokenizer: Tokenizer) -> Result<Self, String> {
         let (config, output) = (Config::read(folder)?, chosen_output(encoder.signature()).unwrap_or(0));
-        if let Some(spec) = encoder.signature().inputs.iter().find(|spec| !INPUTS.contains(&spec.name.as_str())) {
-            return Err(format!("an embedding model cannot have the input {spec}"));
-        }
+        tokens::check_inputs(&encoder, "an embedding model")?;
         if config.has_dense_layer && encoder.signature().outputs[output].name != OUTPUTS[0] {
             return Err(format!(
                 "modules.json has a Dense step, so the ONNX file must have the output '{}'",
@@ -93,25 +80,10 @@ impl Embedder {
         if ids.is_empty() { Err("a text has no tokens".into()) } else { Ok(ids) }
     }
 
-    /// Runs the encoder on texts that are sorted by length, padded on the right to the last.
+    /// For texts that are sorted by length.
     fn encode(&mut self, texts: &[&[u32]]) -> Result<Tensor, String> {
-        let length = texts.last().map_or(0, |longest| longest.len());
-        let input = |spec: &TensorSpec| {
-            let (mut data, width) = (Vec::new(), spec.datatype.width().unwrap_or(0));
-            for (ids, position) in texts.iter().flat_map(|ids| (0..length).map(move |position| (ids, position))) {
-                let value: u64 = match spec.name.as_str() {
-                    "input_ids" => ids.get(position).copied().unwrap_or(0).into(),
-                    "attention_mask" => (position < ids.len()).into(),
-                    "position_ids" => position as u64,
-                    _ => 0,
-                };
-                data.extend(&value.to_le_bytes()[..width]);
-            }
-            Tensor::new(spec.datatype, [texts.len(), length][..].into(), data.into())
-                .map_err(|error| format!("input {spec} {error}"))
-        };
-        let inputs = self.encoder.signature().inputs.iter().map(input).collect::<Result<Vec<_>, _>>()?;
-        Ok(self.encoder.run(&inputs)?.swap_remove(self.output))
+        let texts: Vec<_> = texts.iter().map(|ids| Tokens { ids, types: &[] }).collect();
+        Ok(tokens::run(&mut self.encoder, &texts)?.swap_remove(self.output))
     }
 }
 
@@ -124,7 +96,7 @@ impl Model for Embedder {
         let texts =
             inputs.iter().flat_map(Tensor::strings).map(|text| self.tokenise(text)).collect::<Result<Vec<_>, _>>()?;
         let width = self.signature.outputs[0].wire_shape()[1] as usize;
-        let may_pad = self.encoder.signature().inputs.iter().any(|spec| spec.name == "attention_mask");
+        let may_pad = tokens::may_pad(&self.encoder);
 
         let mut vectors = vec![0.0; texts.len() * width];
         for group in groups(&texts.iter().map(Vec::len).collect::<Vec<_>>(), may_pad) {
@@ -155,63 +127,4 @@ impl Model for Embedder {
 
 fn chosen_output(encoder: &Signature) -> Option<usize> {
     OUTPUTS.iter().find_map(|&name| encoder.outputs.iter().position(|spec| spec.name == name))
-}
-
-fn floats(tensor: &Tensor) -> Result<Vec<f32>, String> {
-    match tensor.datatype() {
-        Datatype::Fp32 => Ok(tensor.data().as_chunks().0.iter().map(|&bytes| f32::from_le_bytes(bytes)).collect()),
-        Datatype::Fp16 => {
-            Ok(tensor.data().as_chunks().0.iter().map(|&bytes| f16::from_le_bytes(bytes).into()).collect())
-        }
-        other => Err(format!("the encoder's output is {other}, expected FP32 or FP16")),
-    }
-}
-
-/// Sorts the rows by length into runs that keep to the token budget, and of which at most a tenth is padding.
-fn groups(lengths: &[usize], may_pad: bool) -> Vec<Vec<usize>> {
-    let mut rows: Vec<_> = (0..lengths.len()).collect();
-    rows.sort_by_key(|&row| lengths[row]);
-    let (mut groups, mut real) = (Vec::<Vec<usize>>::new(), 0);
-    for row in rows {
-        real += lengths[row];
-        let fits = |group: &&mut Vec<usize>| {
-            let padded = (group.len() + 1) * lengths[row];
-            padded <= TOKEN_BUDGET && padded - real <= if may_pad { padded / 10 } else { 0 }
-        };
-        match groups.last_mut().filter(fits) {
-            Some(group) => group.push(row),
-            None => {
-                groups.push(vec![row]);
-                real = lengths[row];
-            }
-        }
-    }
-    groups
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn every_row_runs_once_within_the_budget_and_with_little_padding() {
-        for seed in 0..300 {
-            let mut rng = fastrand::Rng::with_seed(seed);
-            let (longest, may_pad) = (rng.usize(1..1500), rng.bool());
-            let lengths: Vec<_> = (0..rng.usize(0..200)).map(|_| rng.usize(1..=longest)).collect();
-            let groups = groups(&lengths, may_pad);
-            for group in &groups {
-                let (real, padded) = (
-                    group.iter().map(|&row| lengths[row]).sum::<usize>(),
-                    group.len() * lengths[group[group.len() - 1]],
-                );
-                assert!(group.len() == 1 || padded <= TOKEN_BUDGET, "seed {seed}");
-                assert!(padded - real <= if may_pad { padded / 10 } else { 0 }, "seed {seed}");
-            }
-            let mut rows = groups.concat();
-            rows.sort_unstable();
-            assert!(rows.into_iter().eq(0..lengths.len()), "seed {seed}");
-        }
-        assert_eq!(groups(&[20, 100, 21, 20], true), [vec![0, 3, 2], vec![1]]);
-    }
 }

@@ -43,27 +43,24 @@ async fn put_archive(by: Can<Run>, app: Data<App>, sha256: Path<String>, body: P
 #[utoipa::path(tag = "jobs", security(("tenant" = ["run"])), request_body = NewJob, responses((status = 201, body = Workload)))]
 #[post("/jobs")]
 async fn submit_job(by: Can<Run>, app: Data<App>, body: Json<NewJob>) -> Reply {
-    let NewJob {
-        name,
-        command,
-        archive,
-        setup: asked,
-        time_limit_seconds,
-        retries,
-        priority,
-        preemptible: is_preemptible,
-    } = body.0;
-    let job = anser_provisioner::NewJob {
-        name: parsed(name)?,
-        command,
-        archive,
-        setup: setup(&app, asked)?,
-        time_limit_seconds,
-        retries,
-        priority,
-        is_preemptible,
-    };
-    created(render::workload(app.provisioner.submit_job(&by, job).await?))
+    created(render::workload(app.provisioner.submit_job(&by, new_job(&app, body.0)?).await?))
+}
+
+pub(super) fn new_job(app: &App, asked: NewJob) -> anser_base::Result<anser_provisioner::NewJob> {
+    Ok(anser_provisioner::NewJob {
+        name: parsed(asked.name)?,
+        command: asked.command,
+        archive: asked.archive,
+        setup: setup(app, asked.setup)?,
+        time_limit_seconds: asked.time_limit_seconds,
+        retries: asked.retries,
+        priority: asked.priority,
+        is_preemptible: asked.preemptible,
+        nodes: asked.nodes,
+        checkpoint_bytes: asked.checkpoint_bytes,
+        metric_patterns: asked.metric_patterns,
+        recipe: None,
+    })
 }
 
 /// List the tenant's jobs, newest first.

@@ -5,6 +5,7 @@ mod hosts;
 mod images;
 mod jobs;
 mod storage;
+mod training;
 mod tunnel;
 mod vms;
 mod workspaces;
@@ -32,6 +33,7 @@ const STALL_TIMEOUT: Duration = Duration::from_mins(1);
 pub fn routes(config: &mut ServiceConfig) {
     [
         jobs::routes,
+        training::routes,
         workspaces::routes,
         storage::routes,
         environments::routes,

@@ -219,6 +219,23 @@ class Api:
         call = Call("GET", f"/api/v1/jobs/{segment(name)}/logs", query={"offset": offset, "follow": follow})
         return self._transport.download(call)
 
+    def get_job_metrics(self, name: str, /) -> types.JobMetrics:
+        """Show a job's metrics and parameters."""
+        call = Call("GET", f"/api/v1/jobs/{segment(name)}/metrics")
+        return self._transport.call(call, types.JobMetrics)
+
+    def keep_job_model(
+        self, name: str, /, *, idempotency_key: str | None = None, **fields: Unpack[params.TrainedModel]
+    ) -> types.ModelVersion:
+        """Make what a job has written a model's next version, which records the job."""
+        call = Call(
+            "POST",
+            f"/api/v1/jobs/{segment(name)}/model",
+            json=fields,
+            idempotency_key=idempotency_key or new_key(),
+        )
+        return self._transport.call(call, types.ModelVersion)
+
     def download_output(self, name: str, /) -> Generator[bytes, None]:
         """Download what a job has written to `$ANSER_OUTPUT`."""
         call = Call("GET", f"/api/v1/jobs/{segment(name)}/output")
@@ -1096,6 +1113,57 @@ class Api:
             idempotency_key=idempotency_key or new_key(),
         )
         return self._transport.call(call, types.Workload)
+
+    def list_recipes(self) -> Iterator[types.Recipe]:
+        """List the recipes, on one page."""
+        call = Call("GET", "/api/v1/recipes")
+        return self._transport.items(call, types.Recipe)
+
+    def train(
+        self, name: str, /, *, idempotency_key: str | None = None, **fields: Unpack[params.Training]
+    ) -> types.Workload:
+        """Queue a job that trains a model by a recipe."""
+        call = Call(
+            "POST",
+            f"/api/v1/recipes/{segment(name)}/jobs",
+            json=fields,
+            idempotency_key=idempotency_key or new_key(),
+        )
+        return self._transport.call(call, types.Workload)
+
+    def list_sweeps(self, *, page_size: int | None = None) -> Iterator[types.Sweep]:
+        """List the tenant's sweeps, newest first."""
+        call = Call("GET", "/api/v1/sweeps", query={"limit": page_size})
+        return self._transport.items(call, types.Sweep)
+
+    def create_sweep(
+        self, *, idempotency_key: str | None = None, **fields: Unpack[params.NewSweep]
+    ) -> types.Sweep:
+        """Start a sweep: one command as many jobs, in search of the options with the best score."""
+        call = Call("POST", "/api/v1/sweeps", json=fields, idempotency_key=idempotency_key or new_key())
+        return self._transport.call(call, types.Sweep)
+
+    def get_sweep(self, name: str, /) -> types.Sweep:
+        """Show a sweep, with its best trial."""
+        call = Call("GET", f"/api/v1/sweeps/{segment(name)}")
+        return self._transport.call(call, types.Sweep)
+
+    def delete_sweep(self, name: str, /) -> None:
+        """Delete a sweep that has ended, with its trials' jobs."""
+        call = Call("DELETE", f"/api/v1/sweeps/{segment(name)}")
+        self._transport.send(call)
+
+    def cancel_sweep(self, name: str, /, *, idempotency_key: str | None = None) -> types.Sweep:
+        """Stop a sweep, and the trials that it has running."""
+        call = Call(
+            "POST", f"/api/v1/sweeps/{segment(name)}/cancel", idempotency_key=idempotency_key or new_key()
+        )
+        return self._transport.call(call, types.Sweep)
+
+    def list_trials(self, name: str, /, *, page_size: int | None = None) -> Iterator[types.Trial]:
+        """List a sweep's trials, oldest first."""
+        call = Call("GET", f"/api/v1/sweeps/{segment(name)}/trials", query={"limit": page_size})
+        return self._transport.items(call, types.Trial)
 
     def list_secrets(self, *, page_size: int | None = None) -> Iterator[types.Secret]:
         """List the names of the tenant's secrets."""

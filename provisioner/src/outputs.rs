@@ -1,0 +1,142 @@
+//! The model that a job has written, and where it came from.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, BufReader, Read},
+    path::{Path, PathBuf},
+};
+
+use anser_base::{Code, Name, Result, TenantId, WorkloadId};
+use anser_keeper::files;
+use bytes::Bytes;
+use sea_orm::FromJsonQueryResult;
+use serde::{Deserialize, Serialize};
+use tokio::sync::mpsc;
+
+use crate::{Kind, Provisioner, workloads};
+
+const CHUNK_BYTES: u64 = 256 << 10;
+
+/// A copy of the facts, so that it outlasts the job.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromJsonQueryResult)]
+pub struct Lineage {
+    pub job: Name,
+    pub job_id: WorkloadId,
+    pub sweep: Option<Name>,
+    pub command: Vec<String>,
+    pub code: Option<String>,
+    pub image: Option<String>,
+    pub environment: Option<Name>,
+    pub data: Vec<String>,
+    pub parameters: BTreeMap<String, String>,
+    pub metrics: BTreeMap<String, f64>,
+}
+
+pub enum Piece {
+    /// A file begins, with this path in the model.
+    File(String),
+    Bytes(Bytes),
+}
+
+impl Provisioner {
+    /// `within` is a folder or a file of the job's output. Links and hidden files are left out.
+    pub async fn trained_model(
+        &self,
+        tenant: TenantId,
+        job: &Name,
+        within: &str,
+    ) -> Result<(Lineage, mpsc::Receiver<Result<Piece>>)> {
+        let invalid = |error: io::Error| Code::InvalidRequest.because(format!("{:.500}", error.to_string()));
+        let (wanted, output) = (files::within("".as_ref(), within).map_err(invalid)?, self.output(tenant, job).await?);
+        let (output, lineage) = (BufReader::new(output.into_std().await), self.lineage(tenant, job).await?);
+        let missing = Code::InvalidRequest.because(format!("the output of {job} has no files at '{within:.200}'"));
+        let (sender, pieces) = mpsc::channel(4);
+        tokio::task::spawn_blocking(move || {
+            let send = |piece| sender.blocking_send(Ok(piece)).map_err(|_| io::Error::from(io::ErrorKind::BrokenPipe));
+            match copy_model(output, &wanted, send) {
+                Ok(1..) => {}
+                outcome => drop(sender.blocking_send(Err(outcome.err().map_or(missing, invalid)))),
+            }
+        });
+        Ok((lineage, pieces))
+    }
+
+    async fn lineage(&self, tenant: TenantId, name: &Name) -> Result<Lineage> {
+        let job = workloads::find(self.database.read(), tenant, Kind::Job, name).await?;
+        let (readings, spec) = (self.readings_of(&job).await?, job.spec);
+        let upload = spec.archive_sha256.map(|sha256| format!("sha256:{sha256}"));
+        let (code, mut data) = match spec.recipe {
+            Some(it) => {
+                (Some(format!("recipe:{}@{}", it.name, it.version)), [it.data].into_iter().chain(upload).collect())
+            }
+            None => (upload, Vec::new()),
+        };
+        data.extend(spec.setup.mounts.iter().map(|mount| format!("volume:{}", mount.volume)));
+        Ok(Lineage {
+            job: job.name,
+            job_id: job.id,
+            sweep: spec.sweep,
+            command: spec.command,
+            code,
+            image: spec.setup.image,
+            environment: spec.setup.environment,
+            data,
+            parameters: readings.parameters,
+            metrics: readings.metrics.into_iter().filter_map(|(name, series)| Some((name, series.last?))).collect(),
+        })
+    }
+}
+
+/// Returns the number of files.
+fn copy_model(output: impl Read, wanted: &Path, send: impl Fn(Piece) -> io::Result<()>) -> io::Result<usize> {
+    let mut count = 0;
+    files::each_entry(output, |entry| {
+        let (path, kind) = (files::within("".as_ref(), entry.path()?)?, entry.header().entry_type());
+        let Some(name) = name_in_model(&path, wanted).filter(|_| kind.is_file() || kind.is_gnu_sparse()) else {
+            return Ok(());
+        };
+        count += 1;
+        send(Piece::File(name.to_string_lossy().into()))?;
+        loop {
+            let mut chunk = Vec::new();
+            match entry.by_ref().take(CHUNK_BYTES).read_to_end(&mut chunk)? {
+                0 => return Ok(()),
+                _ => send(Piece::Bytes(chunk.into()))?,
+            }
+        }
+    })?;
+    Ok(count)
+}
+
+/// Only a worker reads a model, so one file's external data is known by its name alone: `x.onnx.data` for `x.onnx`.
+fn name_in_model(path: &Path, wanted: &Path) -> Option<PathBuf> {
+    let name = path.file_name()?.to_str()?;
+    match (path.strip_prefix(wanted), wanted.file_name()) {
+        (Ok(rest), _) if rest == "" => {
+            Some(Path::new("model").with_extension(path.extension().unwrap_or("onnx".as_ref())))
+        }
+        (Ok(rest), _) => rest.iter().all(|part| !part.as_encoded_bytes().starts_with(b".")).then(|| rest.into()),
+        (_, Some(main)) if path.parent() == wanted.parent() && wanted.extension().is_some() => {
+            (name == "labels.txt" || name.starts_with(main.to_str()?)).then(|| name.into())
+        }
+        _ => None,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_folder_gives_its_visible_files_and_a_file_its_companions() {
+        let all = ["a/best.onnx", "a/best.onnx.data", "a/last.onnx", "a/labels.txt", "a/.cache/x", "ab/y", "z"];
+        let names = |wanted: &str| {
+            let found = all.iter().filter_map(|path| name_in_model(path.as_ref(), wanted.as_ref()));
+            found.map(|name| name.display().to_string()).collect::<Vec<_>>().join(" ")
+        };
+        assert_eq!(names(""), "a/best.onnx a/best.onnx.data a/last.onnx a/labels.txt ab/y z");
+        assert_eq!(names("a"), "best.onnx best.onnx.data last.onnx labels.txt");
+        assert_eq!(names("a/best.onnx"), "model.onnx best.onnx.data labels.txt");
+        assert_eq!(names("b"), "");
+    }
+}
