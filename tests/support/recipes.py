@@ -137,7 +137,8 @@ def check_answers(found, wanted, tolerance=1e-4):
         assert row.keys() == expected.keys()
         for name, value in expected.items():
             if name == "entities":
-                scored = [it | {"score": pytest.approx(it["score"], abs=tolerance)} for it in value]
+                # The endpoint rounds a score to three places.
+                scored = [it | {"score": pytest.approx(it["score"], abs=5e-4 + tolerance)} for it in value]
                 assert json.loads(row[name]) == scored
             elif name == "label":
                 assert row[name] == value
