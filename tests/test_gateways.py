@@ -23,7 +23,7 @@ from support.tensors import answer, request
 from support.users import PASSWORD, Person, new_member
 from support.variables import variable
 from support.waiting import PATIENCE, until
-from support.workloads import submit
+from support.workloads import job_body, submit
 
 MIB = 1 << 20
 
@@ -336,24 +336,46 @@ def test_silent_connections_to_the_peer_port_keep_no_gateway_out_and_are_closed(
     tenant.delete("endpoints/double").expect(204)
 
 
-@pytest.mark.kubernetes
-@pytest.mark.parametrize("ending", ["stop", "kill"])
-def test_a_running_jobs_log_is_whole_after_a_change_of_leader(empty_installation, ending):
+@pytest.fixture
+def on_cluster(empty_installation):
     cluster = {"driver": "kubernetes", "kubernetes_image": variable("ANSER_TEST_SERVER_IMAGE")}
     cluster |= {"default_image": variable("ANSER_TEST_WORKLOAD_IMAGE"), "workload_outbound": "none"}
     kubeconfig = str(Path(variable("ANSER_TEST_KUBECONFIG")).resolve())
     for _ in range(2):
         empty_installation.add({"KUBECONFIG": kubeconfig}, **cluster).start()
-    leader, follower = empty_installation.roles()
+    return empty_installation
+
+
+@pytest.mark.kubernetes
+def test_a_running_jobs_log_is_whole_after_its_leader_is_killed(on_cluster):
+    leader, follower = on_cluster.roles()
     script = "trap 'echo last; exit 0' TERM; seq 1000; echo ready; sleep 600 & wait"
     job = submit(through(follower, leader.tenant()), script).holds()
 
-    getattr(leader, ending)()
+    leader.kill()
     until(lambda: follower.metric("anser_leader"), "the follower leads")
     job.says("ready").do("cancel")
 
     assert job.ends() == ("cancelled", "cancelled")
-    assert job.log.split() == [*map(str, range(1, 1001)), "ready", "last"]
+    stopping = "anser: stopping, as it was told to stop"
+    assert job.log.splitlines() == [*map(str, range(1, 1001)), "ready", stopping, "last"]
+
+
+@pytest.mark.kubernetes
+def test_a_sweep_goes_on_under_the_next_leader_and_repeats_no_trial(on_cluster):
+    leader, follower = on_cluster.roles()
+    tenant, job = through(follower, leader.tenant()), job_body("echo anser:metric m=${0#*=}")
+    search = {"space": [{"option": "--x", "values": ["1", "2"]}], "method": "grid", "baseline": False}
+    sweep = {"name": "s", "job": job, "metric": "m", "goal": "maximize", "parallel": 1} | search
+    tenant.post("sweeps", sweep).expect(201)
+
+    leader.kill()
+
+    until(lambda: follower.metric("anser_leader"), "the follower leads")
+    until(lambda: tenant.get("sweeps/s").expect()["ended_at"], "the sweep has ended")
+    assert [it["score"] for it in tenant.items("sweeps/s/trials")] == [1, 2] and len(
+        tenant.items("jobs")
+    ) == 2
 
 
 def test_two_gateways_that_start_at_once_on_an_empty_database_make_one_installation(empty_installation):

@@ -46,7 +46,8 @@ def test_an_export_has_what_the_tenant_has_and_no_secret_or_stranger(cloud, cli)
     cloud.tenant(name="stranger").deploy("strange", models.scale(3))
     tenant = Furnished(cloud).tenant
     cloud.settle()
-    shown = {name: tenant.items(name) for name in ["models", "jobs", "volumes", "keys", "members", "ledger"]}
+    lists = ["models", "jobs", "sweeps", "sweeps/search/trials", "volumes", "keys", "members", "ledger"]
+    shown = {name: tenant.items(name) for name in lists}
 
     cli.acting_as(tenant).ok("export", "all.zip")
 
@@ -118,7 +119,9 @@ def test_deleting_a_tenant_removes_what_it_had_and_keeps_its_books(executable, t
         assert invoice["total"] == "0.03" and after.read(f"invoices/{invoice['number']}.pdf")[:4] == b"%PDF"
         assert records(after, "ledger") and records(after, "audit")
         assert not [
-            name for name in ["models", "jobs", "volumes", "secrets", "members"] if records(after, name)
+            name
+            for name in ["models", "jobs", "sweeps", "volumes", "secrets", "members"]
+            if records(after, name)
         ]
         assert server.differences() == []
 

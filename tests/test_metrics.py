@@ -79,6 +79,12 @@ def test_a_file_with_holes_becomes_a_model_whole(user):
     assert file["sha256"] == archives.digest(bytes(3 << 20) + b"end")
 
 
+def test_an_output_with_a_vast_hole_is_refused_and_not_read(user):
+    (job := submit(user, 'cd "$ANSER_OUTPUT"; truncate -s 900G .hole; echo >model.onnx')).reaches("succeeded")
+
+    assert "holes" in user.post(f"{job.path}/model", {"model": "vast"}).problem(400, "invalid_request")
+
+
 @pytest.mark.parametrize(
     "patterns, words",
     [

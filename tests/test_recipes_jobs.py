@@ -52,6 +52,30 @@ def test_a_table(anser, served, recipe):
     assert served(recipe, "--data=churn.csv", "--target=churn", ignore="id")["auc"] > 0.9
 
 
+def test_a_recipe_installs_its_libraries_once(executable, tmp_path):
+    wheels = f"{environment()}/wheels"
+    with Sandbox(Cli(executable, tmp_path), sandbox_paths=wheels) as server:
+        anser = server.cli.acting_as(tenant := server.tenant())
+        anser.write(".", {"churn.csv": CUSTOMERS})
+        flags = ["--data=churn.csv", "--target=churn", "--set=ignore=id"]
+        for name, value in {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": wheels}.items():
+            tenant.put(f"secrets/{name}", {"value": value}).expect()
+            flags.append(f"--secret={name}")
+
+        for recipe in ["xgboost", "logistic-regression"]:
+            with anser.started("train", recipe, *flags, "--deploy=churn") as process:
+                log, _ = process.communicate(timeout=TRAINING_PATIENCE)
+            assert process.returncode == 0, log
+
+        (built,) = tenant.items("environments")
+        lineage = tenant.get("models/churn/versions/2").expect()["lineage"]
+        assert lineage["environment"] == built["name"] and lineage["metrics"]["auc"] > 0.9
+        assert (
+            lineage["code"].startswith("recipe:logistic-regression@")
+            and lineage["data"][0] == "data/churn.csv"
+        )
+
+
 def test_sparse_rows_on_a_volume(user, served):
     rows = data.as_libsvm(*datasets.load_digits(n_class=2, return_X_y=True))
     new_volume(user, "data", {"digits.libsvm": rows})

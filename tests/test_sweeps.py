@@ -9,7 +9,7 @@ from support import models
 from support.drivers import only_on
 from support.tensors import answer, request
 from support.waiting import until
-from support.workloads import HOLD, SMALL_FLAGS, job_body
+from support.workloads import HOLD, SMALL_FLAGS, job_body, submit
 
 pytestmark = only_on("sandbox")
 # Gradient descent on a line, by a script that knows nothing of Anser but where its model goes.
@@ -104,15 +104,15 @@ def test_twenty_trials_of_an_unmodified_script_beat_its_defaults_within_the_budg
     assert tenant.items("jobs") == tenant.items("sweeps") == []
 
 
-def test_trials_that_would_never_end_stop_at_the_budget_though_the_server_is_away(start_cloud):
+def test_a_trial_that_would_never_end_costs_no_more_than_the_budget_though_the_server_is_away(start_cloud):
     server = start_cloud()
     tenant = server.tenant(server.plan("postpaid", "0", **PRICES))
     tenant.post("sweeps", sweep_body(HOLD, values(*range(9)), budget="5.5", baseline=False)).expect(201)
-    until(lambda: [it["state"] for it in tenant.items("jobs")] == ["running"] * 2, "two trials run")
+    until(lambda: [it["state"] for it in tenant.items("jobs")] == ["running"], "a trial runs")
 
     server.kill()
-    # Longer than either trial's share.
-    time.sleep(4)
+    # Longer than the budget pays for.
+    time.sleep(6)
     server.start()
 
     sweep, trials = ended(tenant)
@@ -168,6 +168,21 @@ def test_a_sweep_whose_metric_never_comes_gives_up_and_names_those_that_do(user)
 
     assert sweep["state"] == "failed" and "no number for m; its metrics are loss" in sweep["reason"]
     assert len(trials) < 10
+
+
+def test_a_sweep_waits_out_a_full_quota_and_takes_no_name_of_another_job(new_user):
+    tenant = new_user(workloads=2)
+    submit(tenant, HOLD, name="taken-2")
+    body = sweep_body("sleep 1; echo anser:metric m=1", values(1), parallel=1)
+    assert "taken-2" in tenant.post("sweeps", body | {"name": "taken"}).problem(409, "already_exists")
+    tenant.post("sweeps", body).expect(201)
+
+    tenant.update(limits={"workloads": 1})
+    until(lambda: "quota" in (tenant.get("sweeps/s").expect()["reason"] or ""), "it says what it waits for")
+    tenant.post("jobs/taken-2/cancel").expect()
+
+    sweep, trials = ended(tenant)
+    assert (sweep["state"], len(trials)) == ("succeeded", 2)
 
 
 @pytest.mark.parametrize(

@@ -1,16 +1,22 @@
 //! A job on several nodes. Each node is a run, and the job's life is that of one run made up from them all.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, time::Duration};
 
-use anser_base::{Name, RunId};
+use anser_base::{Name, RunId, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     Cause, Finish, Phase, Run,
     placement::{Placement, WHOLE},
+    reconciler::life::Progress,
 };
 
 pub const MAX_NODES: u32 = 128;
+/// How a driver's words begin for a run that a scheduler of its own has found no machine for.
+pub const UNSCHEDULED: &str = "waiting for a node";
+const LONGEST_UNSCHEDULED: Duration = Duration::from_mins(3);
+/// From the first node's start to the last one's, which may have a large image to pull.
+const LONGEST_LAG: Duration = Duration::from_mins(15);
 /// Those that PyTorch's, TensorFlow's and XGBoost's own examples use.
 const TORCH_PORT: u16 = 29500;
 const TENSORFLOW_PORT: u16 = 2222;
@@ -33,6 +39,8 @@ impl PoolExtras {
 pub struct Group {
     /// In the order of the ranks.
     pub placements: Vec<Placement>,
+    /// Whether its disks can be on only one machine at a time.
+    pub is_together: bool,
     /// For RDMA: files in a sandbox, and names of resources on Kubernetes.
     pub devices: Vec<String>,
 }
@@ -52,15 +60,15 @@ impl Group {
         self.placements.len() as u32
     }
 
-    /// `rank` is text, so that a driver can pass what stands for it.
-    pub fn variables(&self, rank: &str, gpu_millis: u32) -> BTreeMap<String, String> {
+    /// `rank` is text, so that a driver can pass what stands for it. Those that the run has of its own are left out.
+    pub fn variables(&self, rank: &str, run: &Run) -> BTreeMap<String, String> {
         let (first, size) = (node_name(0), self.size().to_string());
         let (port, tracker_port) = (TORCH_PORT.to_string(), TRACKER_PORT.to_string());
         let workers: Vec<_> =
             (0..self.size()).map(|rank| format!("\"{}:{TENSORFLOW_PORT}\"", node_name(rank))).collect();
         let tensorflow =
             format!(r#"{{"cluster":{{"worker":[{}]}},"task":{{"type":"worker","index":{rank}}}}}"#, workers.join(","));
-        let processes = (gpu_millis / WHOLE).max(1).to_string();
+        let processes = (run.resources.gpu_millis / WHOLE).max(1).to_string();
         let values: [(&[&str], &str); _] = [
             (&["MASTER_ADDR", "PET_MASTER_ADDR", "DMLC_TRACKER_URI"], &first),
             (&["MASTER_PORT", "PET_MASTER_PORT"], &port),
@@ -72,9 +80,9 @@ impl Group {
             (&["DMLC_TRACKER_PORT"], &tracker_port),
             (&["TF_CONFIG"], &tensorflow),
         ];
-        values
-            .into_iter()
-            .flat_map(|(names, value)| names.iter().map(move |&name| (name.into(), value.into())))
+        let each = values.into_iter().flat_map(|(names, value)| names.iter().map(move |&name| (name, value)));
+        each.filter(|(name, _)| !run.variables.contains_key(*name))
+            .map(|(name, value)| (name.into(), value.into()))
             .collect()
     }
 }
@@ -85,7 +93,7 @@ impl Run {
         let Some(group) = &self.group else { return vec![self.clone()] };
         let node = |(rank, placement): (u32, &Placement)| {
             let mut node = Self { id: node_id(self.id, rank), placement: placement.clone(), ..self.clone() };
-            node.variables.extend(group.variables(&rank.to_string(), self.resources.gpu_millis));
+            node.variables.extend(group.variables(&rank.to_string(), self));
             node
         };
         (0..).zip(&group.placements).map(node).collect()
@@ -111,7 +119,9 @@ pub(crate) fn phase(nodes: &[Option<&Phase>]) -> Option<Phase> {
             (.., "") => node_name(rank),
             (.., detail) => format!("{}: {detail}", node_name(rank)),
         };
-        Some(Phase::Ended(Finish { ran: since.zip(finish.ran.map(|(_, end)| end)), detail, ..finish.clone() }))
+        // If another node could start, the fault is not the job's own.
+        let cause = if finish.cause == Cause::CannotStart && since.is_some() { Cause::Lost } else { finish.cause };
+        Some(Phase::Ended(Finish { ran: since.zip(finish.ran.map(|(_, end)| end)), cause, detail, ..finish.clone() }))
     };
 
     // No command starts before all the nodes are there.
@@ -137,10 +147,25 @@ pub(crate) fn phase(nodes: &[Option<&Phase>]) -> Option<Phase> {
     }
 }
 
+/// Why to give up on an attempt in which some node is still waiting. The others hold their places meanwhile, or even pay.
+pub(crate) fn stall(nodes: &[Option<&Phase>], progress: &Progress, now: Time) -> Option<(Cause, String)> {
+    let stalled = |(rank, phase): (u32, &Option<&Phase>)| {
+        let Some(Phase::Waiting(wait)) = phase else { return None };
+        let cause = match progress.started_at {
+            Some(start) if start + LONGEST_LAG <= now => Cause::Lost,
+            // It costs no retry, and whatever it is deadlocked with gets its places.
+            None if wait.starts_with(UNSCHEDULED) && progress.placed_at + LONGEST_UNSCHEDULED <= now => {
+                Cause::Preempted
+            }
+            _ => return None,
+        };
+        Some((cause, format!("{} is still {wait}", node_name(rank))))
+    };
+    (0..).zip(nodes).find_map(stalled).filter(|_| nodes.len() > 1)
+}
+
 #[cfg(test)]
 mod tests {
-    use anser_base::Time;
-
     use super::*;
 
     fn at(second: i64) -> Time {
@@ -168,5 +193,19 @@ mod tests {
             exited(137, 10, 20, "node-2 exited with the code 137")
         );
         assert_eq!(phase(&[Some(&running), None]), Some(Phase::Ended(Finish::unstarted(Cause::Lost, "node-1"))));
+    }
+
+    #[test]
+    fn a_group_gives_up_its_places_if_a_node_finds_no_machine_or_lags_for_long() {
+        let (unscheduled, pulling) =
+            (Phase::Waiting(format!("{UNSCHEDULED}: no room")), Phase::Waiting("pulling".into()));
+        let cause = |phase, started_at, second| {
+            let progress = Progress { placed_at: at(0), started_at, ..Progress::default() };
+            stall(&[None, Some(phase)], &progress, at(second)).map(|(cause, _)| cause)
+        };
+        let before_start =
+            [cause(&unscheduled, None, 179), cause(&unscheduled, None, 180), cause(&pulling, None, 2000)];
+        assert_eq!(before_start, [None, Some(Cause::Preempted), None]);
+        assert_eq!([999, 1000].map(|second| cause(&pulling, Some(at(100)), second)), [None, Some(Cause::Lost)]);
     }
 }

@@ -52,7 +52,7 @@ pub use driver::{
     Standing, Worker, Workers, keeper_error,
 };
 pub use environments::{Environment, NewEnvironment, Readiness};
-pub use group::{Group, MAX_NODES, PoolExtras, node_id, node_name};
+pub use group::{Group, MAX_NODES, PoolExtras, UNSCHEDULED, node_id, node_name};
 pub use jobs::{NewJob, RecipeUse};
 pub use metrics::{Readings, Series};
 pub use migration::SCHEMA;

@@ -31,6 +31,8 @@ const MAX_VALUE_CHARACTERS: usize = 200;
 const MAX_POINTS: usize = 1000;
 /// Of a longer line only the end is read, as a progress bar may have come before.
 const MAX_LINE_BYTES: usize = 4096;
+/// In one line. Each may search all the rest of it.
+const MAX_MATCHES: usize = 64;
 const LONGEST_READING: Duration = Duration::from_secs(10);
 
 pub(crate) fn is_name(name: &str) -> bool {
@@ -83,7 +85,7 @@ pub struct Series {
 
 impl Series {
     fn add(&mut self, step: Option<u64>, value: f64) {
-        let step = step.unwrap_or(self.reports);
+        let step = step.unwrap_or(self.points.last().map_or(0, |&(last, _)| last.saturating_add(1)).max(self.reports));
         self.points.pop_if(|_| std::mem::take(&mut self.has_spare));
         // A job that has gone back to a checkpoint does those steps again.
         self.points.truncate(self.points.partition_point(|&(earlier, _)| earlier < step));
@@ -104,9 +106,16 @@ impl Series {
 pub struct Readings {
     pub metrics: BTreeMap<String, Series>,
     pub parameters: BTreeMap<String, String>,
+    /// Whether the log goes on beyond what was kept or read, so that no value is known to be the last.
+    pub is_partial: bool,
 }
 
 impl Readings {
+    fn cut_short(&mut self) {
+        self.is_partial = true;
+        self.metrics.values_mut().for_each(|series| series.last = None);
+    }
+
     fn add(&mut self, rank: u32, name: &str, step: Option<u64>, value: &str) {
         let Ok(value) = value.trim().parse() else { return };
         if !self.metrics.contains_key(name) && is_name(name) && self.metrics.len() < MAX_NAMES {
@@ -158,7 +167,9 @@ impl Reader {
         let (line, rank) = (std::mem::take(&mut self.line), self.rank.take());
         let (rank, line) = rank.map(|rank| (rank, &line[..])).or_else(|| unmark(&line)).unwrap_or((0, &line));
         let text = String::from_utf8_lossy(line);
-        if let Some((_, pairs)) = text.split_once(METRIC) {
+        if text.trim() == logs::CUT_SHORT.trim() {
+            self.readings.cut_short();
+        } else if let Some((_, pairs)) = text.split_once(METRIC) {
             let pairs = || pairs.split_whitespace().filter_map(|pair| pair.split_once('='));
             let step = pairs().find(|&(name, _)| name == "step").and_then(|(_, step)| step.parse().ok());
             pairs()
@@ -168,7 +179,7 @@ impl Reader {
             self.readings.set(name, value.trim());
         } else {
             for (name, pattern) in &self.patterns.0 {
-                for value in pattern.captures_iter(line.trim_ascii_end()).filter_map(|found| found.get(1)) {
+                for value in pattern.captures_iter(line.trim_ascii_end()).take(MAX_MATCHES).filter_map(|it| it.get(1)) {
                     self.readings.add(rank, name, None, &String::from_utf8_lossy(value.as_bytes()));
                 }
             }
@@ -213,10 +224,12 @@ impl Provisioner {
     pub(crate) async fn readings_of(&self, job: &workload::Model) -> Result<Readings> {
         let mut reader = Reader::new(Patterns::compile(&job.spec.metric_patterns)?);
         reader.readings.add_options(&job.spec.command);
-        match self.read_on(reader, job.tenant_id, job.id, !job.state.is_active()).await? {
-            (reader, true) => Ok(reader.readings),
-            _ => Err(Code::InvalidRequest.because("the job's log takes too long to search for its metrics")),
+        let (Reader { mut readings, .. }, is_read) =
+            self.read_on(reader, job.tenant_id, job.id, !job.state.is_active()).await?;
+        if !is_read {
+            readings.cut_short();
         }
+        Ok(readings)
     }
 
     /// Also returns whether it has reached the end.
@@ -250,7 +263,7 @@ mod tests {
     #[test]
     fn lines_and_patterns_give_series_that_follow_one_node_and_a_restart() {
         let bar = "#\r".repeat(5000);
-        let Readings { metrics, parameters } = read(&format!(
+        let Readings { metrics, parameters, .. } = read(&format!(
             "[node-1] {bar}anser:metric loss=4 odd!=1 text=x step=1\n[node-0] anser:metric loss=9 step=1\n\
              [node-1] anser:metric step=2 loss=3\n[node-1] anser:metric loss=2 step=3\n\
              [node-1] anser:metric loss=2.5 step=2\nanser:metric norm=1\nanser:metric norm=nan\n\
@@ -260,6 +273,14 @@ mod tests {
         let f1 = ("f1", &[(0, 0.5), (1, 0.7)][..], Some(0.7));
         assert_eq!(found, [f1, ("loss", &[(1, 4.0), (2, 2.5)], Some(2.5)), ("norm", &[(0, 1.0)], None)]);
         assert_eq!(parameters, [("base".into(), "a b=c".into())].into());
+    }
+
+    #[test]
+    fn a_report_without_a_step_comes_after_the_others_and_a_full_log_has_no_last_value() {
+        let log = "anser:metric m=1 step=500\nanser:metric m=2";
+        assert_eq!(read(log).metrics["m"].points, [(500, 1.0), (501, 2.0)]);
+        let full = read(&format!("{log}{}", logs::CUT_SHORT));
+        assert_eq!((full.metrics["m"].last, full.is_partial), (None, true));
     }
 
     #[test]

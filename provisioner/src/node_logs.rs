@@ -1,13 +1,16 @@
 //! The logs of a job's nodes, merged line by line with each line's node before it.
 
-use std::io::{self, BufRead, Seek};
+use std::{
+    io::{self, BufRead, Seek},
+    time::Duration,
+};
 
 use anser_base::{Error, Result, RunId};
-use futures_util::future::{join_all, try_join_all};
+use futures_util::future::join_all;
 use tokio::io::AsyncReadExt;
 
 use crate::{
-    Provisioner,
+    Phase, Provisioner,
     entity::status::Model as Row,
     group::{node_id, node_name},
     keeper_error,
@@ -16,6 +19,7 @@ use crate::{
 
 /// A longer one is broken up, so that it holds nothing back for long.
 const MAX_LINE_BYTES: usize = 16 << 10;
+const RETRY_INTERVAL: Duration = Duration::from_secs(1);
 
 /// The rank that a line is marked with, and the rest of it.
 pub(crate) fn unmark(line: &[u8]) -> Option<(u32, &[u8])> {
@@ -27,13 +31,14 @@ pub(crate) fn unmark(line: &[u8]) -> Option<(u32, &[u8])> {
 /// However a node's output arrives, it makes the same lines. So a count of them says where to go on.
 struct Marker {
     mark: String,
-    lines_to_skip: u64,
+    lines_read: u64,
+    lines_written: u64,
     unfinished: Vec<u8>,
 }
 
 impl Marker {
-    fn new(rank: u32, lines_to_skip: u64) -> Self {
-        Self { mark: format!("[{}] ", node_name(rank)), lines_to_skip, unfinished: Vec::new() }
+    fn new(rank: u32, lines_written: u64) -> Self {
+        Self { mark: format!("[{}] ", node_name(rank)), lines_read: 0, lines_written, unfinished: Vec::new() }
     }
 
     fn mark(&mut self, output: &[u8]) -> Vec<u8> {
@@ -41,9 +46,10 @@ impl Marker {
         for &byte in output {
             self.unfinished.extend((byte != b'\n').then_some(byte));
             if byte == b'\n' || self.unfinished.len() == MAX_LINE_BYTES {
-                match self.lines_to_skip.checked_sub(1) {
-                    Some(left) => self.lines_to_skip = left,
-                    None => marked.extend([self.mark.as_bytes(), &self.unfinished, b"\n"].concat()),
+                self.lines_read += 1;
+                if self.lines_read > self.lines_written {
+                    self.lines_written = self.lines_read;
+                    marked.extend([self.mark.as_bytes(), &self.unfinished, b"\n"].concat());
                 }
                 self.unfinished.clear();
             }
@@ -53,18 +59,31 @@ impl Marker {
 }
 
 impl Provisioner {
-    /// Goes on from where the file ends, until a node's log breaks off or all have ended.
+    /// Goes on from where the file ends, until all the nodes have ended or it is full.
     pub(crate) async fn follow_node_logs(&self, row: &Row, run: RunId) -> Result<()> {
-        let counts = self.count_lines(row).await?;
-        let copies = (0..).zip(counts).map(|(rank, count)| self.copy_node_log(row, run, rank, count));
-        try_join_all(copies).await.map(drop)
+        let driver = self.drivers.of(row.isolation());
+        // A node may be late to start, and its log can break off. That must not hold up the others.
+        let follow = async |(rank, count)| {
+            let mut marker = Marker::new(rank, count);
+            while self.log_length(row.tenant_id, row.id) < self.settings.log_bytes {
+                let _ = self.copy_node_log(row, node_id(run, rank), &mut marker).await;
+                if driver.observe().is_some_and(|runs| matches!(runs.get(&node_id(run, rank)), Some(Phase::Ended(_)))) {
+                    return;
+                }
+                marker = Marker::new(rank, marker.lines_written);
+                tokio::time::sleep(RETRY_INTERVAL).await;
+            }
+        };
+        join_all((0..).zip(self.count_lines(row).await?).map(follow)).await;
+        Ok(())
     }
 
     /// Takes the rest from those of these nodes that still have it.
     pub(crate) async fn finish_node_logs(&self, row: &Row, run: RunId, ranks: &[u32]) -> Result<()> {
         let counts = self.count_lines(row).await?;
         let finish = async |rank: u32| {
-            let mut marker = self.copy_node_log(row, run, rank, counts[rank as usize]).await?;
+            let mut marker = Marker::new(rank, counts[rank as usize]);
+            self.copy_node_log(row, node_id(run, rank), &mut marker).await?;
             if marker.unfinished.is_empty() { Ok(()) } else { self.append_lines(row, &marker.mark(b"\n")).map(drop) }
         };
         join_all(ranks.iter().copied().map(finish)).await.into_iter().collect()
@@ -87,13 +106,12 @@ impl Provisioner {
         tokio::task::spawn_blocking(count).await.map_err(Error::internal)?
     }
 
-    async fn copy_node_log(&self, row: &Row, run: RunId, rank: u32, lines_to_skip: u64) -> Result<Marker> {
-        let (mut marker, mut chunk) = (Marker::new(rank, lines_to_skip), vec![0; CHUNK_BYTES]);
-        let mut log = self.drivers.of(row.isolation()).log(node_id(run, rank), 0).await?;
+    async fn copy_node_log(&self, row: &Row, node: RunId, marker: &mut Marker) -> Result<()> {
+        let (mut log, mut chunk) = (self.drivers.of(row.isolation()).log(node, 0).await?, vec![0; CHUNK_BYTES]);
         while let length @ 1.. = log.read(&mut chunk).await.map_err(keeper_error)?
             && self.append_lines(row, &marker.mark(&chunk[..length]))?
         {}
-        Ok(marker)
+        Ok(())
     }
 
     /// Returns whether there is room for more.

@@ -16,6 +16,11 @@ use tokio::sync::mpsc;
 use crate::{Kind, Provisioner, workloads};
 
 const CHUNK_BYTES: u64 = 256 << 10;
+/// Their holes take no room, but take time to read past.
+const MAX_SPARSE_BYTES: u64 = 16 << 30;
+/// Extensions of files that no engine here reads, and of ONNX's external data.
+const CHECKPOINTS: [&str; 4] = ["ckpt", "pt", "pth", "safetensors"];
+const WEIGHTS: [&str; 3] = ["bin", "data", "weights"];
 
 /// A copy of the facts, so that it outlasts the job.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize, FromJsonQueryResult)]
@@ -39,7 +44,7 @@ pub enum Piece {
 }
 
 impl Provisioner {
-    /// `within` is a folder or a file of the job's output. Links and hidden files are left out.
+    /// `within` is a folder or a file of the job's output. Links, hidden files and checkpoints are left out.
     pub async fn trained_model(
         &self,
         tenant: TenantId,
@@ -50,8 +55,9 @@ impl Provisioner {
         let (wanted, output) = (files::within("".as_ref(), within).map_err(invalid)?, self.output(tenant, job).await?);
         let (output, lineage) = (BufReader::new(output.into_std().await), self.lineage(tenant, job).await?);
         let missing = Code::InvalidRequest.because(format!("the output of {job} has no files at '{within:.200}'"));
-        let (sender, pieces) = mpsc::channel(4);
+        let ((sender, pieces), permit) = (mpsc::channel(4), self.transfer_permit(tenant)?);
         tokio::task::spawn_blocking(move || {
+            let _permit = permit;
             let send = |piece| sender.blocking_send(Ok(piece)).map_err(|_| io::Error::from(io::ErrorKind::BrokenPipe));
             match copy_model(output, &wanted, send) {
                 Ok(1..) => {}
@@ -89,9 +95,15 @@ impl Provisioner {
 
 /// Returns the number of files.
 fn copy_model(output: impl Read, wanted: &Path, send: impl Fn(Piece) -> io::Result<()>) -> io::Result<usize> {
-    let mut count = 0;
+    let (mut count, mut sparse_bytes) = (0, 0_u64);
     files::each_entry(output, |entry| {
         let (path, kind) = (files::within("".as_ref(), entry.path()?)?, entry.header().entry_type());
+        if kind.is_gnu_sparse() {
+            sparse_bytes = sparse_bytes.saturating_add(entry.size());
+            if sparse_bytes > MAX_SPARSE_BYTES {
+                return Err(io::Error::other("the output has over 16 GiB in files with holes"));
+            }
+        }
         let Some(name) = name_in_model(&path, wanted).filter(|_| kind.is_file() || kind.is_gnu_sparse()) else {
             return Ok(());
         };
@@ -108,16 +120,17 @@ fn copy_model(output: impl Read, wanted: &Path, send: impl Fn(Piece) -> io::Resu
     Ok(count)
 }
 
-/// Only a worker reads a model, so one file's external data is known by its name alone: `x.onnx.data` for `x.onnx`.
+/// Only a worker reads a model, so one file's external data is known by its name alone.
 fn name_in_model(path: &Path, wanted: &Path) -> Option<PathBuf> {
-    let name = path.file_name()?.to_str()?;
+    let (name, extension) = (path.file_name()?.to_str()?, path.extension().unwrap_or_default().to_ascii_lowercase());
+    let is_among = |extensions: &[&str]| extensions.iter().any(|&it| extension == it);
     match (path.strip_prefix(wanted), wanted.file_name()) {
-        (Ok(rest), _) if rest == "" => {
-            Some(Path::new("model").with_extension(path.extension().unwrap_or("onnx".as_ref())))
-        }
+        (Ok(rest), _) if rest == "" && is_among(&["json", "ubj"]) => Some(Path::new("model").with_extension(extension)),
+        (Ok(rest), _) if rest == "" => Some("model.onnx".into()),
+        _ if is_among(&CHECKPOINTS) => None,
         (Ok(rest), _) => rest.iter().all(|part| !part.as_encoded_bytes().starts_with(b".")).then(|| rest.into()),
         (_, Some(main)) if path.parent() == wanted.parent() && wanted.extension().is_some() => {
-            (name == "labels.txt" || name.starts_with(main.to_str()?)).then(|| name.into())
+            (name == "labels.txt" || name.starts_with(main.to_str()?) || is_among(&WEIGHTS)).then(|| name.into())
         }
         _ => None,
     }
@@ -129,14 +142,24 @@ mod tests {
 
     #[test]
     fn a_folder_gives_its_visible_files_and_a_file_its_companions() {
-        let all = ["a/best.onnx", "a/best.onnx.data", "a/last.onnx", "a/labels.txt", "a/.cache/x", "ab/y", "z"];
+        let all = [
+            "a/best.onnx",
+            "a/best.onnx_data",
+            "a/w.bin",
+            "a/best.pt",
+            "a/last.onnx",
+            "a/labels.txt",
+            "a/.cache/x",
+            "ab/y",
+            "z",
+        ];
         let names = |wanted: &str| {
             let found = all.iter().filter_map(|path| name_in_model(path.as_ref(), wanted.as_ref()));
             found.map(|name| name.display().to_string()).collect::<Vec<_>>().join(" ")
         };
-        assert_eq!(names(""), "a/best.onnx a/best.onnx.data a/last.onnx a/labels.txt ab/y z");
-        assert_eq!(names("a"), "best.onnx best.onnx.data last.onnx labels.txt");
-        assert_eq!(names("a/best.onnx"), "model.onnx best.onnx.data labels.txt");
+        assert_eq!(names(""), "a/best.onnx a/best.onnx_data a/w.bin a/last.onnx a/labels.txt ab/y z");
+        assert_eq!(names("a"), "best.onnx best.onnx_data w.bin last.onnx labels.txt");
+        assert_eq!(names("a/best.onnx"), "model.onnx best.onnx_data w.bin labels.txt");
         assert_eq!(names("b"), "");
     }
 }

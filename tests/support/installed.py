@@ -7,7 +7,8 @@ from support.api import Client
 from support.gateways import ROW, through
 from support.server import flags
 from support.users import new_member
-from support.workloads import new_volume, submit
+from support.waiting import until
+from support.workloads import job_body, new_volume, submit
 
 PRINT_SECRET = {"script": 'echo "$WORD"', "secrets": {"WORD": "word"}}
 
@@ -26,6 +27,16 @@ class Furnished:
         self.volumes = new_volume(tenant, "data", {"kept": b"kept"})
         self.job = submit(tenant, 'echo logged; echo made >"$ANSER_OUTPUT/result"', name="first")
         self.job.reaches("succeeded")
+        trial = job_body('echo anser:metric m=7; echo >"$ANSER_OUTPUT/model.onnx"')
+        search = {
+            "space": [{"option": "--x", "switch": True}],
+            "metric": "m",
+            "goal": "maximize",
+            "trials": 1,
+        }
+        tenant.post("sweeps", {"name": "search", "job": trial} | search).expect(201)
+        until(lambda: tenant.get("sweeps/search").expect()["ended_at"], "the sweep has ended")
+        tenant.post("jobs/search-1/model", {"model": "trained"}).expect(201)
         self.person = new_member(tenant)
         self.token = tenant.post("tokens", {}).expect(201)["token"]
         self.revoked = tenant.new_key("revoked")
@@ -47,6 +58,8 @@ class Furnished:
         through(server, self.person).elsewhere().sign_in().expect(201)
         assert server.operator.key == self.operator_key
 
+        assert [it["score"] for it in tenant.items("sweeps/search/trials")] == [7]
+        assert tenant.get("models/trained/versions/1").expect()["lineage"]["sweep"] == "search"
         assert tenant.get("jobs/first/logs").text == "logged\n"
         assert archives.unpack(tenant.get("jobs/first/output")) == {"result": b"made\n"}
         assert submit(tenant, **PRINT_SECRET).printed() == "honk\n"

@@ -1,7 +1,6 @@
 """Recipes run outside any server, what they leave behind, and a check of an endpoint against that."""
 
 import json
-import math
 import os
 import subprocess
 from contextlib import contextmanager
@@ -124,7 +123,7 @@ def finished(process):
 
 def predict(tenant, endpoint, rows):
     """Through TF Serving's protocol. Returns the outputs of each row, by name."""
-    instances = [{name: math.nan if it is None else it for name, it in row.items()} for row in rows]
+    instances = [{name: "NaN" if it is None else it for name, it in row.items()} for row in rows]
     found = tenant.post(f"/v1/models/{endpoint}:predict", {"instances": instances}).expect()["predictions"]
     outputs = tenant.get(f"/v2/models/{endpoint}").expect()["outputs"]
     # That protocol leaves out the name of a lone output.

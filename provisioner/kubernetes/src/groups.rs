@@ -25,6 +25,7 @@ use crate::{
 };
 
 pub const INDEX: &str = "batch.kubernetes.io/job-completion-index";
+const PREFERRED: &str = "preferredDuringSchedulingIgnoredDuringExecution";
 const QUEUE: &str = "kueue.x-k8s.io/queue-name";
 
 fn from_field(variable: &str, path: &str) -> Value {
@@ -43,17 +44,23 @@ pub fn enlist(pod: &mut Value, run: &Run, group: &Group) {
     extend(&mut spec["containers"][0]["env"], [from_field(ADDRESS_VARIABLE, "status.podIP")]);
     let main = &mut spec["containers"][1];
     extend(&mut main["env"], [from_field("ANSER_RANK", &format!("metadata.annotations['{INDEX}']"))]);
-    let variables = group.variables("$(ANSER_RANK)", run.resources.gpu_millis);
+    let variables = group.variables("$(ANSER_RANK)", run);
     extend(&mut main["env"], variables.into_iter().map(|(name, value)| json!({"name": name, "value": value})));
     let hosts = json!({"name": "keeper", "subPath": HOSTS, "mountPath": "/etc/hosts", "readOnly": true});
     extend(&mut main["volumeMounts"], [hosts]);
     group.devices.iter().for_each(|device| main["resources"]["limits"][device] = "1".into());
 
-    // Left to the scheduler, two groups could each get a part of what they need.
+    // Only preferred, as the scheduler knows of others' pods, and of where a volume can be.
     let machines: std::collections::BTreeSet<_> = group.placements.iter().map(|it| &it.machine).collect();
     let named = |machine| json!({"matchFields": [{"key": "metadata.name", "operator": "In", "values": [machine]}]});
-    let terms = json!({"nodeSelectorTerms": machines.into_iter().map(named).collect::<Vec<_>>()});
-    spec["affinity"] = json!({"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": terms}});
+    let chosen: Vec<_> = machines.into_iter().map(|it| json!({"weight": 100, "preference": named(it)})).collect();
+    let beside =
+        json!({"labelSelector": {"matchLabels": {RUN: run.id.to_string()}}, "topologyKey": "kubernetes.io/hostname"});
+    let peers = match group.is_together {
+        true => json!({"requiredDuringSchedulingIgnoredDuringExecution": [beside]}),
+        false => json!({PREFERRED: [{"weight": 100, "podAffinityTerm": beside}]}),
+    };
+    spec["affinity"] = json!({"nodeAffinity": {PREFERRED: chosen}, "podAffinity": peers});
 }
 
 impl Kubernetes {

@@ -1,7 +1,7 @@
 //! From what Kubernetes says of a pod to how its run stands.
 
 use anser_base::Time;
-use anser_provisioner::{Cause, Finish, Phase};
+use anser_provisioner::{Cause, Finish, Phase, UNSCHEDULED};
 use k8s_openapi::{
     api::core::v1::{ContainerState, Pod},
     apimachinery::pkg::apis::meta::v1,
@@ -69,9 +69,7 @@ pub fn trouble(pod: &Pod) -> String {
     let unscheduled =
         conditions.find(|it| it.type_ == "PodScheduled" && it.status == "False").and_then(|it| it.message.as_ref());
     let of_pod = || {
-        unscheduled
-            .map(|message| format!("waiting for a node: {message}"))
-            .or_else(|| pod.status.as_ref()?.message.clone())
+        unscheduled.map(|message| format!("{UNSCHEDULED}: {message}")).or_else(|| pod.status.as_ref()?.message.clone())
     };
     let trouble = of_container("keeper").or_else(|| of_container("main")).or_else(of_pod);
     trouble.map_or_else(|| "starting its pod".into(), |trouble| format!("{trouble:.500}"))

@@ -16,7 +16,7 @@ pub struct Pool<'a> {
 pub(super) struct Room<'a> {
     pub machine: &'a Machine,
     /// These two go below zero if the machine has shrunk, or is being kept for a waiter.
-    cpu_millis: i128,
+    pub cpu_millis: i128,
     memory_bytes: i128,
     /// In the order of the machine's GPUs.
     slots: Vec<Slot>,

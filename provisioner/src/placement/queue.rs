@@ -156,7 +156,11 @@ impl<'a> Round<'a> {
         if waiter.is_preemptible {
             return Err(Wait::Room);
         }
-        let open = || self.pool.rooms.iter().enumerate().filter(|(_, room)| room.is_open_to(None) && !room.is_reserved);
+        let rooms = self.pool.rooms.iter().enumerate();
+        let mut open: Vec<_> = rooms.filter(|(_, room)| room.is_open_to(None) && !room.is_reserved).collect();
+        // Of machines that would be alike, those that have the most free already are taken.
+        open.sort_by_key(|(_, room)| Reverse((room.free_gpus(), room.cpu_millis)));
+        let open = || open.iter().copied();
         let vacated = open().map(|(index, room)| (index, without(room, &self.yielders[index])));
         let (shares, wait) = match nodes.spread(vacated, tenant, wanted) {
             Some(shares) => (shares, Wait::Handover),

@@ -219,3 +219,10 @@ fn a_group_preempts_only_if_all_its_nodes_then_fit_and_is_not_passed_once_overdu
     waiters[0].is_overdue = true;
     assert_eq!(started(&decide(&machines, &holders, &waiters)), []);
 }
+
+#[test]
+fn a_group_takes_a_free_machine_before_it_preempts_on_another() {
+    let (machines, acme) = ([0, 1, 2].map(|name| machine(name, 1)), TenantId::generate());
+    let holders = running(&machines, &[(); 2].map(|()| Waiter { is_preemptible: true, ..waiter(acme, 1000) }));
+    assert_eq!(decide(&machines, &holders, &[group(acme, 2, 1000)]).preempt.len(), 1);
+}

@@ -123,6 +123,7 @@ impl Provisioner {
         let (extras, pool) = (&self.settings.pool_extras, row.demand.resources.gpu_type.as_ref());
         let group = row.demand.nodes.map(|_| Group {
             placements: row.progress.nodes().map(|(_, placement)| placement.clone()).collect(),
+            is_together: row.demand.is_together,
             devices: PoolExtras::of(&extras.devices, pool),
         });
         variables.extend(group.iter().flat_map(|_| PoolExtras::of(&extras.variables, pool)));

@@ -215,7 +215,8 @@ impl Reconciler {
             _ if seen.standing_under(row) == Standing::Draining => {
                 Some((Cause::Preempted, "its host is being drained".into()))
             }
-            _ => tasks.idleness.outcome().map(|_| (Cause::Idle, String::new())),
+            _ if tasks.idleness.outcome().is_some() => Some((Cause::Idle, String::new())),
+            _ => group::stall(&phases, &row.progress, now),
         };
         let heard_at =
             seen.machine(&row.progress.placement.machine).and_then(|machine| machine.heard_at).unwrap_or(now);

@@ -26,8 +26,8 @@ pub(super) fn share(budget: Money, hourly_price: Money, trials: &[&Record], plac
     let mut lengths: Vec<_> =
         trials.iter().filter(|trial| trial.state == TrialState::Succeeded).map(|trial| trial.billed_seconds).collect();
     lengths.sort_unstable();
-    let (usual, longest) = (lengths.get(lengths.len() / 2).unwrap_or(&1), lengths.last().unwrap_or(&1));
-    // Fewer at once is better than many that are cut short.
+    // Until one has shown how long they take, it has all the money, lest many be cut short together.
+    let (usual, longest) = (lengths.get(lengths.len() / 2).unwrap_or(&1), lengths.last().unwrap_or(&seconds));
     (seconds >= *usual.max(&1)).then(|| (seconds / u64::from(places.max(1))).max(2 * longest).clamp(1, seconds))
 }
 
@@ -55,7 +55,7 @@ mod tests {
     }
 
     #[test]
-    fn the_places_share_what_is_free_until_a_trial_is_known_to_need_more() {
+    fn the_first_trial_has_all_and_later_ones_share_what_is_free_as_far_as_each_has_enough() {
         let (budget, hourly_price) = (Money::whole(100), Money::whole(3600));
         let done = |billed_seconds| Record {
             state: TrialState::Succeeded,
@@ -64,7 +64,8 @@ mod tests {
             hourly_price,
             ..Record::default()
         };
-        assert_eq!(share(budget, hourly_price, &[], 4), Some(25));
+        assert_eq!(share(budget, hourly_price, &[], 4), Some(100));
+        assert_eq!(share(budget, hourly_price, &[&done(4)], 4), Some(24));
         assert_eq!(share(budget, hourly_price, &[&done(20)], 4), Some(40));
         assert_eq!(share(budget, hourly_price, &[&done(40), &done(40)], 4), None);
     }

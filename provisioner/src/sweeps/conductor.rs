@@ -1,6 +1,10 @@
 //! Starting a sweep's trials, following them, and stopping the weak ones. All that it holds in memory can be lost.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use anser_base::{Code, Money, Result, Scoped, SweepId, Transaction, Unscoped, WorkloadId};
 use sea_orm::{ActiveModelTrait, ColumnTrait, IntoActiveModel, QueryFilter, QueryOrder, QuerySelect, sea_query::Expr};
@@ -21,6 +25,8 @@ use crate::{
 const TICK: Duration = Duration::from_millis(500);
 /// If this many end without a score before any has one, the rest would only waste money.
 const HOPELESS_TRIALS: usize = 5;
+/// A full quota, a lapse of credit or a missing machine may pass.
+const LONGEST_REFUSAL: Duration = Duration::from_mins(30);
 /// Of a trial that has ended, for comparing later ones with.
 const KEPT_POINTS: usize = 100;
 
@@ -95,6 +101,7 @@ struct Conductor {
     trials: Vec<trial::Model>,
     patterns: Patterns,
     readers: HashMap<WorkloadId, Reader>,
+    refused_since: Option<Instant>,
 }
 
 async fn conduct(provisioner: Arc<Provisioner>, id: SweepId) -> Result<()> {
@@ -102,11 +109,15 @@ async fn conduct(provisioner: Arc<Provisioner>, id: SweepId) -> Result<()> {
     let Some(sweep) = rows().one(reader).await? else { return Ok(()) };
     let trials = trials_of(&sweep).order_by_asc(trial::Column::Number).all(reader).await?;
     let (patterns, readers) = (Patterns::compile(&sweep.plan.job.metric_patterns)?, HashMap::new());
-    let mut conductor = Conductor { provisioner: Arc::clone(&provisioner), sweep, trials, patterns, readers };
+    let mut conductor =
+        Conductor { provisioner: Arc::clone(&provisioner), sweep, trials, patterns, readers, refused_since: None };
     while let Some(state) = rows().select_only().column(Column::State).into_tuple().one(reader).await?
         && SweepState::ACTIVE.contains(&state)
     {
         conductor.sweep.state = state;
+        if state == SweepState::Stopping {
+            conductor.stop_trials().await?;
+        }
         conductor.follow_trials().await?;
         let reason = conductor.start_trials().await?;
         conductor.sum_up(reason).await?;
@@ -122,6 +133,14 @@ impl Conductor {
 
     fn running(&self) -> usize {
         self.trials.iter().filter(|trial| !trial.record.has_ended).count()
+    }
+
+    async fn stop_trials(&self) -> Result<()> {
+        let transaction = self.provisioner.database.write_as_leader().await?;
+        for trial in self.trials.iter().filter(|trial| !trial.record.has_ended) {
+            self.provisioner.mark_stop(&transaction, trial.tenant_id, trial.job_id, Cause::Cancelled).await?;
+        }
+        Ok(transaction.commit().await?)
     }
 
     async fn follow_trials(&mut self) -> Result<()> {
@@ -143,14 +162,12 @@ impl Conductor {
                     ..old.clone()
                 },
             };
-            let is_unstopped = job.is_some_and(|job| job.stop.is_none() && job.state.is_active());
             // The defaults are what the others are measured against.
-            let is_weak = self.sweep.plan.stops_early
-                && job.is_some_and(|job| job.state == State::Running)
+            let must_stop = self.sweep.plan.stops_early
+                && job.is_some_and(|job| job.stop.is_none() && job.state == State::Running)
                 && record.point.is_some()
                 && self.sweep.plan.is_weak(&record.curve, &self.records());
-            let must_stop = is_unstopped && (is_weak || self.sweep.state == SweepState::Stopping);
-            if must_stop && is_weak {
+            if must_stop {
                 record.state = TrialState::Pruned;
             }
             record.curve = if record.has_ended { thinned(record.curve) } else { Vec::new() };
@@ -184,6 +201,9 @@ impl Conductor {
             State::Queued | State::Starting => (TrialState::Queued, None),
             _ if !record.has_ended => (TrialState::Running, None),
             State::Succeeded if record.score.is_some() => (TrialState::Succeeded, None),
+            State::Succeeded if reader.readings.is_partial => {
+                (TrialState::Failed, Some("its log was full, so its last score is not known".into()))
+            }
             State::Succeeded => {
                 let names: Vec<_> = reader.readings.metrics.keys().map(String::as_str).take(10).collect();
                 let found = if names.is_empty() { "none".into() } else { names.join(", ") };
@@ -199,6 +219,7 @@ impl Conductor {
     /// Returns what keeps it from starting more. That may pass when a trial ends.
     async fn start_trials(&mut self) -> Result<Option<String>> {
         let (provisioner, tenant, plan) = (Arc::clone(&self.provisioner), self.sweep.tenant_id, &self.sweep.plan);
+        let refused_since = self.refused_since.take();
         let failures = || self.trials.iter().map(|it| &it.record).filter(|it| it.state == TrialState::Failed);
         let has_success = self.trials.iter().any(|trial| trial.record.state == TrialState::Succeeded);
         if !has_success && failures().count() >= HOPELESS_TRIALS.min(plan.trials as usize) {
@@ -225,7 +246,10 @@ impl Conductor {
             match admitted {
                 Ok(trial) => self.trials.push(trial),
                 Err(error) if matches!(error.code, Code::Unavailable | Code::Internal) => return Err(error),
-                Err(error) => return Ok(Some(format!("no further trial can start: {}", error.message))),
+                Err(error) => {
+                    self.refused_since = refused_since.filter(|_| self.running() == 0).or(Some(Instant::now()));
+                    return Ok(Some(format!("no further trial can start: {}", error.message)));
+                }
             }
             provisioner.wanted.notify_one();
             provisioner.meter_storage(tenant).await;
@@ -234,7 +258,8 @@ impl Conductor {
     }
 
     async fn sum_up(&mut self, reason: Option<String>) -> Result<()> {
-        let (sweep, is_over) = (&self.sweep, self.running() == 0);
+        let (sweep, is_idle) = (&self.sweep, self.running() == 0);
+        let is_over = is_idle && self.refused_since.is_none_or(|since| since.elapsed() > LONGEST_REFUSAL);
         let succeeded = self.trials.iter().filter(|trial| trial.record.state == TrialState::Succeeded);
         let losses = succeeded.filter_map(|trial| Some((sweep.plan.loss(trial.record.score?), trial)));
         let summary = Summary {
@@ -242,7 +267,7 @@ impl Conductor {
             ended: (self.trials.len() - self.running()) as u32,
             spent: self.trials.iter().map(|trial| trial.record.cost()).sum(),
             best: losses.min_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, trial)| sweep.view(trial)),
-            reason: reason.filter(|_| is_over),
+            reason: reason.filter(|_| is_idle),
             ended_at: is_over.then(|| self.provisioner.clock.now()),
         };
         if summary == sweep.summary {

@@ -24,8 +24,9 @@ pub use space::{Domain, Parameter};
 use strum::{Display, EnumString};
 
 use crate::{
-    NewJob, Provisioner,
+    Kind, NewJob, Provisioner,
     entity::{
+        status,
         sweep::{self, Column},
         trial,
     },
@@ -155,7 +156,7 @@ pub struct Summary {
     pub ended: u32,
     pub spent: Money,
     pub best: Option<Trial>,
-    /// Why it starts no more, if that is before its last.
+    /// Why it starts no trial, if none is running and that is before its last.
     pub reason: Option<String>,
     pub ended_at: Option<Time>,
 }
@@ -244,6 +245,7 @@ impl Provisioner {
                 let limits = format!("a tenant can have {MAX_SWEEPS} sweeps, and {MAX_RUNNING} that have not ended");
                 return Err(Code::QuotaExceeded.because(limits));
             }
+            check_names_free(transaction, &row).await?;
             if let Some(sha256) = &row.plan.job.archive {
                 row.archive_id = Some(self.claim_archive(transaction, tenant_id, sha256).await?);
             }
@@ -313,6 +315,13 @@ impl Provisioner {
 pub(crate) async fn archives_in_use(from: &impl ConnectionTrait) -> Result<Vec<Option<ArchiveId>>> {
     let rows = sweep::Entity::everywhere().filter(Column::State.is_in(SweepState::ACTIVE));
     Ok(rows.select_only().column(Column::ArchiveId).into_tuple().all(from).await?)
+}
+
+async fn check_names_free(from: &impl ConnectionTrait, sweep: &sweep::Model) -> Result<()> {
+    let names = (1..=sweep.plan.trials.cast_signed()).map(|number| sweep.job_name(number));
+    let jobs = status::Entity::of(sweep.tenant_id).filter(status::Column::Kind.eq(Kind::Job));
+    let clash = jobs.filter(status::Column::Name.is_in(names)).one(from).await?;
+    clash.map_or(Ok(()), |job| Err(Error::already_exists("job", job.name)))
 }
 
 async fn find(from: &impl ConnectionTrait, tenant: TenantId, name: &Name) -> Result<sweep::Model> {

@@ -5,7 +5,7 @@ use anser_provisioner::{
     sweeps::{self, Domain, Method, Parameter},
 };
 
-pub fn job_metrics(Readings { metrics, parameters }: Readings) -> types::JobMetrics {
+pub fn job_metrics(Readings { metrics, parameters, .. }: Readings) -> types::JobMetrics {
     let metric = |(name, Series { points, last, .. })| types::JobMetric {
         name,
         last,

@@ -8,7 +8,7 @@ spec:
   failurePolicy: Fail
   matchConstraints:
     resourceRules:
-      - apiGroups: ["", batch, networking.k8s.io]
+      - apiGroups: ["", batch, networking.k8s.io, kueue.x-k8s.io]
         apiVersions: ["*"]
         resources: ["*/*"]
         operations: [CREATE, UPDATE, DELETE, CONNECT]

@@ -442,7 +442,7 @@ class JobMetric(Reply):
     points: list[JobMetricPoint]
     """Up to 1000, evenly thinned out."""
     last: float | None = None
-    """Null if that was not a finite number."""
+    """Null if that was not a finite number, or is beyond what the log has kept."""
 
 
 class JobMetricPoint(Reply):
@@ -884,7 +884,7 @@ class Sweep(Reply):
     budget: str | None = None
     ended_at: datetime.datetime | None = None
     reason: str | None = None
-    """Why it has ended before its last trial, for people."""
+    """What it waits for, or why it has ended before its last trial, for people."""
 
 
 class SweepParameter(Reply):

@@ -17,7 +17,7 @@ pub struct JobMetrics {
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct JobMetric {
     pub name: String,
-    /// Null if that was not a finite number.
+    /// Null if that was not a finite number, or is beyond what the log has kept.
     pub last: Option<f64>,
     /// Up to 1000, evenly thinned out.
     pub points: Vec<JobMetricPoint>,
@@ -140,7 +140,7 @@ impl SweepState {
 pub struct Sweep {
     pub name: String,
     pub state: SweepState,
-    /// Why it has ended before its last trial, for people.
+    /// What it waits for, or why it has ended before its last trial, for people.
     pub reason: Option<String>,
     pub command: Vec<String>,
     pub space: Vec<SweepParameter>,

@@ -3536,7 +3536,7 @@ export interface components {
         JobMetric: {
             /**
              * Format: double
-             * @description Null if that was not a finite number.
+             * @description Null if that was not a finite number, or is beyond what the log has kept.
              */
             last?: number | null;
             name: string;
@@ -4220,7 +4220,7 @@ export interface components {
                 name: string;
                 /** Format: int32 */
                 parallel: number;
-                /** @description Why it has ended before its last trial, for people. */
+                /** @description What it waits for, or why it has ended before its last trial, for people. */
                 reason?: string | null;
                 /** Format: int32 */
                 seed: number;
@@ -5256,7 +5256,7 @@ export interface components {
             name: string;
             /** Format: int32 */
             parallel: number;
-            /** @description Why it has ended before its last trial, for people. */
+            /** @description What it waits for, or why it has ended before its last trial, for people. */
             reason?: string | null;
             /** Format: int32 */
             seed: number;

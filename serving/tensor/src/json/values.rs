@@ -18,6 +18,8 @@ const BASE64: GeneralPurpose = GeneralPurpose::new(
     GeneralPurposeConfig::new().with_decode_padding_mode(DecodePaddingMode::Indifferent),
 );
 
+const QUOTED_NAN: &[u8] = b"\"NaN\"";
+
 /// Values that have been read, but not yet compared with the declared shape.
 pub struct Values {
     datatype: Datatype,
@@ -40,7 +42,9 @@ impl Values {
             ($name:literal, $narrow:expr) => {
                 values.fill(reader, |reader| {
                     reader.scalar(concat!("a number in the range of ", $name), |text| {
-                        let (wide, length) = fast_float2::parse_partial(text).ok()?;
+                        // Strict JSON has no other way to say that a number is missing.
+                        let quoted = || text.starts_with(QUOTED_NAN).then(|| (f32::NAN.into(), QUOTED_NAN.len()));
+                        let (wide, length) = fast_float2::parse_partial(text).ok().or_else(quoted)?;
                         let value = $narrow(wide);
                         // Infinity must be spelled out. Digits that overflow are a mistake.
                         let overflowed = value.is_infinite() && !text[length - 1].is_ascii_alphabetic();

@@ -54,6 +54,7 @@ fn floats_have_bare_non_finite_values() {
     check(Datatype::Fp16, &[1], "[0.5]", "[0.5]");
     check(Datatype::Fp32, &[1], "[1e39]", "in the range of FP32");
     check(Datatype::Fp16, &[1], "[70000]", "in the range of FP16");
+    check(Datatype::Fp64, &[3], r#"[1, "NaN", 2]"#, "[1.0,NaN,2.0]");
     check(Datatype::Fp32, &[1], "[null]", "expected a number");
     check(Datatype::Fp32, &[1], r#"["1"]"#, "expected a number");
 }

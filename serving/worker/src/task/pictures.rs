@@ -46,7 +46,9 @@ impl PictureClassifier {
             (Some(MAX_SIDE), Some(MAX_SIDE), Some(MAX_BYTES));
         reader.limits(limits.clone());
         let mut decoder = reader.into_decoder()?;
-        limits.reserve(decoder.total_bytes())?;
+        // A grey picture grows when it is made RGB.
+        let (width, height) = decoder.dimensions();
+        limits.reserve(decoder.total_bytes().max(3 * u64::from(width) * u64::from(height)))?;
         let (orientation, mut picture) = (decoder.orientation()?, DynamicImage::from_decoder(decoder)?);
         picture.apply_orientation(orientation);
         // This filter is Pillow's bicubic one.
