@@ -10,7 +10,11 @@ export default defineConfig({
   // The server replaces this word with the nonce of its content security policy.
   html: { cspNonce: "CSP_NONCE" },
   resolve: {
-    alias: { anser: here("../../sdk/typescript/src/index.ts"), "@": here("src") },
+    alias: {
+      "anser/src": here("../../sdk/typescript/src"),
+      anser: here("../../sdk/typescript/src/index.ts"),
+      "@": here("src"),
+    },
     // The SDK's folder may have no node_modules.
     dedupe: ["openapi-fetch"],
   },

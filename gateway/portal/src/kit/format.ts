@@ -21,6 +21,13 @@ export function formatNumber(value: string | number, digits = 2): string {
   return new Intl.NumberFormat(LOCALE, options).format(decimal(value));
 }
 
+/** For a loss or a score, which can be of any magnitude. */
+export function formatMetric(value: number): string {
+  const rounded = Number(value.toPrecision(Number.isInteger(value) && Math.abs(value) < 1e7 ? 7 : 5));
+  const size = Math.abs(rounded);
+  return size !== 0 && (size < 1e-3 || size >= 1e7) ? rounded.toExponential() : String(rounded);
+}
+
 export function formatBytes(bytes: number): string {
   const power = Math.min(Math.max(Math.floor(Math.log2(bytes) / 10), 0), BYTE_UNITS.length - 1);
   return `${Number((bytes / 1024 ** power).toFixed(2))} ${BYTE_UNITS[power]}`;

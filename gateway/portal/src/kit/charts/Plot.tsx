@@ -7,9 +7,8 @@ import { useState } from "react";
 
 import { formatNumber } from "../format";
 import { type ChartProps, type Series, seriesColor } from ".";
+import { LABEL, MARGIN } from "./axes";
 
-const MARGIN = { top: 8, right: 8, bottom: 28, left: 64 };
-const LABEL = { fontSize: 11, fontFamily: "inherit", fill: "var(--mantine-color-dimmed)" };
 const LABEL_WIDTH = 84;
 const MAX_BAR_WIDTH = 32;
 

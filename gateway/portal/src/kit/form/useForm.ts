@@ -77,7 +77,10 @@ export function useForm<Values extends object, Result = unknown>({
     const element = event.currentTarget;
     function show(found: typeof errors) {
       flushSync(() => setErrors(found));
-      element.querySelector<HTMLElement>("[aria-invalid=true]")?.focus();
+      const input = element.querySelector<HTMLElement>("[aria-invalid=true]");
+      if (input) input.focus();
+      // A field of several inputs marks none of them.
+      else element.querySelector(".mantine-InputWrapper-error")?.scrollIntoView({ block: "center" });
     }
     const found = Object.fromEntries([...fields].map(([name, { check }]) => [name, check()]));
     setFailure(undefined);

@@ -1,12 +1,15 @@
 import { useNavigate } from "react-router";
 
-import { CodeBlock, ConfirmButton, DownloadButton, Section, useClient, useTenant } from "@/kit";
+import { CodeBlock, ConfirmButton, DownloadButton, Section, useClient, useLoad, useTenant } from "@/kit";
 
 import { Log } from "../workloads/log/Log";
-import { canBeStopped, hasEnded, named, type Workload } from "../workloads/workload";
+import { canBeStopped, hasEnded, named, POLL_MS, type Workload } from "../workloads/workload";
 import { WorkloadDetails } from "../workloads/WorkloadDetails";
 import { WorkloadPage } from "../workloads/WorkloadPage";
 import { formatCommand } from "./command";
+import { DeployOutput } from "./DeployOutput";
+import { Metrics } from "./metrics/Metrics";
+import { Values } from "./metrics/Values";
 
 function Actions({ job }: { job: Workload }) {
   const { api } = useClient();
@@ -42,6 +45,28 @@ function Actions({ job }: { job: Workload }) {
           Its log and its output go with it. This cannot be undone.
         </ConfirmButton>
       )}
+      {hasEnded(job) && Boolean(job.output_bytes) && <DeployOutput job={name} name={name} />}
+    </>
+  );
+}
+
+function Contents({ job }: { job: Workload }) {
+  const ended = hasEnded(job);
+  // The key changes as the job ends, so that its last reports are read.
+  const reports = useLoad(
+    ["job's metrics", job.id, ended],
+    async ({ api }, signal) => (await api.GET("/api/v1/jobs/{name}/metrics", { ...named(job.name), signal })).data,
+    { poll: ended ? undefined : POLL_MS, keepPrevious: true },
+  );
+  return (
+    <>
+      <Metrics query={reports} />
+      <Log kind="job" name={job.name} />
+      <Section title="Command">
+        <CodeBlock code={formatCommand(job.command)} wrap />
+      </Section>
+      <Values title="Parameters" values={reports.data?.parameters ?? {}} />
+      <WorkloadDetails workload={job} />
     </>
   );
 }
@@ -49,15 +74,7 @@ function Actions({ job }: { job: Workload }) {
 export function Job() {
   return (
     <WorkloadPage area="jobs" label="Jobs" actions={(job) => <Actions job={job} />}>
-      {(job) => (
-        <>
-          <Log key={job.id} kind="job" name={job.name} />
-          <Section title="Command">
-            <CodeBlock code={formatCommand(job.command)} wrap />
-          </Section>
-          <WorkloadDetails workload={job} />
-        </>
-      )}
+      {(job) => <Contents key={job.id} job={job} />}
     </WorkloadPage>
   );
 }

@@ -1,12 +1,9 @@
-import { SimpleGrid } from "@mantine/core";
 import { useNavigate } from "react-router";
 
 import {
-  CheckboxField,
   NameField,
-  NumberField,
-  optional,
-  Price,
+  type Pairs,
+  PairsField,
   Section,
   TextAreaField,
   useClient,
@@ -17,11 +14,14 @@ import {
 
 import type { Catalog } from "../workloads/form/catalog";
 import { LaunchForm, LaunchPage } from "../workloads/form/LaunchPage";
-import { pricedResources } from "../workloads/form/ResourceFields";
-import { initialSetup, setupOf, SetupSections } from "../workloads/form/SetupSections";
+import { SetupSections } from "../workloads/form/SetupSections";
 import { commandOf } from "./command";
+import { initialJob, jobOf, JobPrice, Limits, Placement } from "./JobFields";
 
-const MINUTES_IN_A_YEAR = 365 * 24 * 60;
+function checkPatterns(patterns: Pairs) {
+  const [wrong] = patterns.find(([name]) => !/^[\w./-]{1,64}$/.test(name)) ?? [];
+  return wrong && `${wrong} cannot name a metric. Use up to 64 letters, digits, _, ., / and -.`;
+}
 
 function JobForm({ catalog }: { catalog: Catalog }) {
   const { api } = useClient();
@@ -29,24 +29,19 @@ function JobForm({ catalog }: { catalog: Catalog }) {
   const once = useOnce(`jobs ${tenant}`);
   const navigate = useNavigate();
   const form = useForm({
-    initial: { ...initialSetup, name: "", command: "", minutes: "", retries: "0", priority: "0", preemptible: false },
+    initial: { ...initialJob, command: "", patterns: [] as Pairs },
     async submit(values) {
       const body = {
-        name: optional(values.name),
+        ...jobOf(values),
         command: commandOf(values.command),
-        setup: setupOf(values),
-        time_limit_seconds: optional(values.minutes, (minutes) => Number(minutes) * 60),
-        retries: optional(values.retries, Number),
-        priority: optional(values.priority, Number),
-        preemptible: values.preemptible,
+        metric_patterns: Object.fromEntries(values.patterns),
       };
       return (await once((header) => api.POST("/api/v1/jobs", { params: { header }, body }))).data;
     },
     onDone: ({ name }) => void navigate(to("jobs", name)),
   });
-  const price = <Price {...pricedResources(form.values)} preemptible={form.values.preemptible} />;
   return (
-    <LaunchForm area="jobs" form={form} submit="Run job" price={price}>
+    <LaunchForm area="jobs" form={form} submit="Run job" price={<JobPrice {...form.values} />}>
       <Section title="What to run" panel>
         <TextAreaField
           form={form}
@@ -60,40 +55,19 @@ function JobForm({ catalog }: { catalog: Catalog }) {
         <NameField form={form} name="name" label="Name" required={false} placeholder="Made up if empty" />
       </Section>
       <SetupSections form={form} catalog={catalog}>
-        <CheckboxField
-          form={form}
-          name="preemptible"
-          label="Preemptible"
-          description="It has your plan's discount, and goes back to the queue when another workload needs its place."
-        />
+        <Placement form={form} distributed />
       </SetupSections>
-      <Section title="Limits" panel>
-        <SimpleGrid cols={{ base: 1, sm: 3 }} verticalSpacing="sm">
-          <NumberField
-            form={form}
-            name="minutes"
-            path="time_limit_seconds"
-            label="Time limit"
-            unit="min"
-            placeholder="None"
-            integer
-            min={1}
-            max={MINUTES_IN_A_YEAR}
-            description="For each attempt."
-          />
-          <NumberField form={form} name="retries" label="Retries" integer max={100} description="After a failure." />
-          <NumberField
-            form={form}
-            name="priority"
-            label="Priority"
-            integer
-            min={-100}
-            max={100}
-            inputMode="text"
-            description="Among your own jobs."
-          />
-        </SimpleGrid>
+      <Section title="Metrics" panel>
+        <PairsField
+          form={form}
+          name="patterns"
+          label="Patterns"
+          noun="pattern"
+          check={checkPatterns}
+          description="For a script that logs no metrics itself. Name a metric, and give a regular expression with one group around its number in the log, such as loss: (\S+)"
+        />
       </Section>
+      <Limits form={form} />
     </LaunchForm>
   );
 }

@@ -6,6 +6,8 @@ import { type Column, Empty, formatDuration, NotFound, PageHeader } from "@/kit"
 import { NEW, type Workload } from "../workloads/workload";
 import { NewButton, WorkloadList } from "../workloads/WorkloadList";
 import { formatCommand } from "./command";
+import { COMPARE, CompareButton, Pick, usePicked } from "./compare/picking";
+import { Comparison } from "./compare/Comparison";
 import { Job } from "./Job";
 import { SubmitJob } from "./SubmitJob";
 
@@ -23,17 +25,28 @@ const columns: Column<Workload>[] = [
 ];
 
 function JobList() {
+  const picked = usePicked();
   return (
     <>
       <PageHeader
         title="Jobs"
         description="A job runs a command to its end, and is billed by the second."
-        actions={<NewButton area="jobs">Run a job</NewButton>}
+        actions={
+          <>
+            <CompareButton picked={picked} />
+            <NewButton area="jobs">Run a job</NewButton>
+          </>
+        }
       />
       <WorkloadList
         area="jobs"
         label="Jobs"
         columns={columns}
+        around={(name, link) => (
+          <Pick picked={picked} job={name}>
+            {link}
+          </Pick>
+        )}
         empty={
           <Empty title="No jobs yet">
             Run a command here, or a project&apos;s folder with <code>anser run -- python train.py</code>.
@@ -49,6 +62,7 @@ export default function Jobs() {
     <Routes>
       <Route index element={<JobList />} />
       <Route path={NEW} element={<SubmitJob />} />
+      <Route path={COMPARE} element={<Comparison />} />
       <Route path=":name" element={<Job />} />
       <Route path="*" element={<NotFound />} />
     </Routes>

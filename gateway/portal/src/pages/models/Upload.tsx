@@ -1,13 +1,14 @@
 import "./models.css";
 
-import { Box, Button, FileButton, Group, Text } from "@mantine/core";
+import { Box, Group, Text } from "@mantine/core";
 import { useWindowEvent } from "@mantine/hooks";
 import { CloudUpload } from "lucide-react";
-import { useRef, useState } from "react";
+import { useState } from "react";
 
 import { ErrorNotice } from "@/kit";
 
 import { type Choice, dropped, picked } from "./chosenFiles";
+import { Picker } from "./Picker";
 import { UploadDialog } from "./UploadDialog";
 
 const carriesFiles = (event: DragEvent) => event.dataTransfer?.types.includes("Files");
@@ -23,6 +24,7 @@ export function Upload({ model }: { model?: string }) {
     setError(undefined);
     setChoice(chosen);
   }
+  const pick = (files: File[]) => choose(picked(files));
 
   useWindowEvent("dragover", (event) => {
     if (!carriesFiles(event)) return;
@@ -47,36 +49,12 @@ export function Upload({ model }: { model?: string }) {
           <Text c="dimmed">ONNX with any external weights, XGBoost, or an embedding model with its tokenizer.</Text>
         </Box>
         <Group gap="xs">
-          <Picker label="Choose a folder" folder onChoose={choose} />
-          <Picker label="Choose files" onChoose={choose} />
+          <Picker label="Choose a folder" folder onChoose={pick} />
+          <Picker label="Choose files" multiple onChoose={pick} />
         </Group>
       </Group>
       <ErrorNotice error={error} />
       {choice && <UploadDialog model={model} choice={choice} onClose={() => setChoice(undefined)} />}
     </>
-  );
-}
-
-function Picker({ label, folder, onChoose }: { label: string; folder?: boolean; onChoose: (choice: Choice) => void }) {
-  const reset = useRef<() => void>(null);
-  // React's types lack this attribute.
-  const inputProps: object = folder ? { webkitdirectory: "" } : {};
-  return (
-    <FileButton
-      multiple
-      resetRef={reset}
-      inputProps={inputProps}
-      onChange={(files) => {
-        onChoose(picked(files));
-        // Otherwise choosing the same files again would be no change.
-        reset.current?.();
-      }}
-    >
-      {(props) => (
-        <Button {...props} variant={folder ? "default" : "filled"}>
-          {label}
-        </Button>
-      )}
-    </FileButton>
   );
 }

@@ -20,6 +20,7 @@ import {
 
 import { DeployDialog } from "../endpoints/DeployDialog";
 import { DeleteVersion } from "./DeleteVersion";
+import { Lineage } from "./Lineage";
 import { ServedBy } from "./ServedBy";
 import { SignatureTable } from "./SignatureTable";
 
@@ -60,7 +61,7 @@ export function VersionPage() {
         }
       />
       <QueryState query={query}>
-        {({ main_file, size_bytes, created_at, signature, files }) => (
+        {({ main_file, size_bytes, created_at, signature, files, lineage }) => (
           <>
             <div className="panel">
               <Details
@@ -68,10 +69,11 @@ export function VersionPage() {
                   "Served by": <ServedBy model={name} version={version} />,
                   "Main file": <span className="mono">{main_file}</span>,
                   Size: formatBytes(size_bytes),
-                  Uploaded: <Time value={created_at} absolute />,
+                  [lineage ? "Created" : "Uploaded"]: <Time value={created_at} absolute />,
                 }}
               />
             </div>
+            {lineage && <Lineage lineage={lineage} />}
             <Section title="Signature">
               {signature ? (
                 <SignatureTable signature={signature} />

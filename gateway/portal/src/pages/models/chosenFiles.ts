@@ -13,7 +13,7 @@ export interface Choice {
   files: ModelFile[];
 }
 
-const isHidden = (path: string) => /(^|\/)\./.test(path);
+export const isHidden = (path: string) => /(^|\/)\./.test(path);
 
 const asName = (text: string) =>
   text

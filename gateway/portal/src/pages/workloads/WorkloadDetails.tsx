@@ -1,6 +1,6 @@
 import { SimpleGrid } from "@mantine/core";
 
-import { Details, formatBytes, formatDuration, formatWord, Section, Time } from "@/kit";
+import { Details, formatBytes, formatDuration, formatWord, Section, TextLink, Time, useTenant } from "@/kit";
 
 import { formatResources, hasEnded, ISOLATIONS, type Workload } from "./workload";
 
@@ -17,7 +17,8 @@ const pairs = (values: Record<string, string> | undefined, between: string) =>
   lines(Object.entries(values ?? {}).map((pair) => pair.join(between)));
 
 export function WorkloadDetails({ workload }: { workload: Workload }) {
-  const { setup, vm, kind, cause, started_at, ended_at } = workload;
+  const { to } = useTenant();
+  const { setup, vm, kind, sweep, cause, started_at, ended_at } = workload;
   const mounts = (setup.volumes ?? []).map((it) => `${it.volume} at ${it.path}${it.read_only ? ", read-only" : ""}`);
   const isJob = kind === "job";
   return (
@@ -25,7 +26,8 @@ export function WorkloadDetails({ workload }: { workload: Workload }) {
       <Section title="Setup" panel>
         <Details
           items={{
-            Resources: formatResources(setup),
+            Resources: formatResources(workload),
+            Sweep: sweep && <TextLink to={to("sweeps", sweep)}>{sweep}</TextLink>,
             Isolation: !vm && setup.isolation && ISOLATIONS[setup.isolation],
             Environment: setup.environment,
             Image: !setup.environment && (setup.image ?? "The server's default"),

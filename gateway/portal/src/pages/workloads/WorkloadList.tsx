@@ -37,11 +37,13 @@ interface ListProps {
   label: string;
   /** Beyond those that every workload has. */
   columns: Column<Workload>[];
+  /** Wraps the link in a row's first cell. */
+  around?: (name: string, link: ReactNode) => ReactNode;
   actions?: (workload: Workload) => ReactNode;
   empty: ReactNode;
 }
 
-export function WorkloadList({ area, label, columns, actions, empty }: ListProps) {
+export function WorkloadList({ area, label, columns, around = (_, link) => link, actions, empty }: ListProps) {
   const { to } = useTenant();
   const can = useCan();
   return (
@@ -51,9 +53,9 @@ export function WorkloadList({ area, label, columns, actions, empty }: ListProps
       poll={POLL_MS}
       rowKey={({ id }) => id}
       columns={[
-        { header: "Name", cell: ({ name }) => <TextLink to={to(area, name)}>{name}</TextLink> },
+        { header: "Name", cell: ({ name }) => around(name, <TextLink to={to(area, name)}>{name}</TextLink>) },
         { header: "State", cell: (workload) => <State workload={workload} /> },
-        { header: "Resources", cell: ({ setup }) => formatResources(setup) },
+        { header: "Resources", cell: formatResources },
         ...columns,
         { header: "Created", cell: ({ created_at }) => <Time value={created_at} />, secondary: true },
       ]}

@@ -16,10 +16,12 @@ export const named = (name: string) => ({ params: { path: { name } } });
 
 export const formatCores = (cpu: number) => `${formatNumber(cpu, 3)} ${cpu === 1 ? "core" : "cores"}`;
 
-export function formatResources({ cpu, memory_bytes, gpu, gpu_type }: Schemas["Setup"]): string {
+export function formatResources({ setup, nodes }: Workload): string {
+  const { cpu, memory_bytes, gpu, gpu_type } = setup;
   const parts = [cpu && formatCores(cpu), memory_bytes && formatBytes(memory_bytes), gpu && `${gpu} × ${gpu_type}`];
   // A line may break only between them.
-  return parts.flatMap((part) => (part ? part.replaceAll(" ", "\u00a0") : [])).join(", ");
+  const each = parts.flatMap((part) => (part ? part.replaceAll(" ", "\u00a0") : [])).join(", ");
+  return nodes && nodes > 1 ? `${nodes}\u00a0nodes, each ${each}` : each;
 }
 
 export const ISOLATIONS: Record<Schemas["Isolation"], string> = { container: "Container", vm: "Virtual machine" };

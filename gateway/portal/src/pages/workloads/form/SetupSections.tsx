@@ -48,7 +48,7 @@ export function setupOf(values: SetupValues): Schemas["Setup"] {
   };
 }
 
-function Software({ form, catalog }: { form: FormState<SetupValues>; catalog: Catalog }) {
+function Software({ form, catalog, software }: Props<SetupValues>) {
   const [dialog, setDialog] = useState<"create" | "build">();
   const { environment, isolation } = form.values;
   const isReady = (name: string) => catalog.environments.some((it) => it.name === name && it.state === "ready");
@@ -78,6 +78,7 @@ function Software({ form, catalog }: { form: FormState<SetupValues>; catalog: Ca
         )}
       </Group>
       {!environment && <ImageFields form={form} secrets={catalog.secrets} label="Image" />}
+      {software}
       {dialog === "create" && (
         <CreateEnvironment
           isolation={isolation}
@@ -98,10 +99,12 @@ interface Props<Values extends object> {
   catalog: Catalog;
   /** Further fields among the resources. */
   children?: ReactNode;
+  /** Further fields after the image. */
+  software?: ReactNode;
 }
 
 /** What jobs and workspaces have in common. */
-export function SetupSections<Values extends SetupValues>({ catalog, children, ...props }: Props<Values>) {
+export function SetupSections<Values extends SetupValues>({ catalog, children, software, ...props }: Props<Values>) {
   const form = partOf<SetupValues, Values>(props.form);
   const { isolation } = form.values;
   const suits = (it: { isolation: Schemas["Isolation"] }) => !isolation || it.isolation === isolation;
@@ -127,7 +130,7 @@ export function SetupSections<Values extends SetupValues>({ catalog, children, .
         </Columns>
         {children}
       </Section>
-      <Software form={form} catalog={catalog} />
+      <Software form={form} catalog={catalog} software={software} />
       <Section title="Variables and data" panel>
         <PairsField form={form} name="variables" label="Variables" noun="variable" check={checkVariables} />
         <SecretsField
