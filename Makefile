@@ -72,7 +72,7 @@ test-operation: engines
 
 # On the cluster that ANSER_TEST_KUBECONFIG names, or else on one that is started for the run.
 test-kubernetes: engines
-	ANSER_BIN=$(DEBUG) $(TOOLS) infra/scripts/with-kubernetes pytest tests -m 'kubernetes and not training' $(PYTEST_ARGS)
+	ANSER_BIN=$(DEBUG) $(TOOLS) infra/scripts/with-kubernetes $(POSTGRES) pytest tests -m 'kubernetes and not training' $(PYTEST_ARGS)
 
 # Schemathesis makes up addresses too, so it runs where there is only loopback. SCHEMA_EXAMPLES=200 digs deeper.
 test-schema: engines

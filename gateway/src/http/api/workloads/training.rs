@@ -8,14 +8,13 @@ use anser_client::types::{
     TrainedModel, Training, Trial, Workload,
 };
 use anser_provisioner::sweeps::{self, Domain, Method, Parameter};
-use anser_tenants::Permission;
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::jobs::new_job;
 use crate::{
     http::{
         api::{NoFields, Reply, billing::parsed, created, deleted, list, ok, page},
-        auth::{Can, Read, Run},
+        auth::{Can, Deploy, Read, Run},
         body::Json,
         render,
     },
@@ -38,8 +37,13 @@ async fn get_job_metrics(by: Can<Read>, app: Data<App>, name: Path<String>) -> R
 /// Make what a job has written a model's next version, which records the job.
 #[utoipa::path(tag = "jobs", security(("tenant" = ["run", "deploy"])), request_body = TrainedModel, responses((status = 201, body = ModelVersion)))]
 #[post("/jobs/{name}/model")]
-async fn keep_job_model(by: Can<Run>, app: Data<App>, name: Path<String>, body: Json<TrainedModel>) -> Reply {
-    by.require(Permission::Deploy, None)?;
+async fn keep_job_model(
+    by: Can<Run>,
+    _: Can<Deploy>,
+    app: Data<App>,
+    name: Path<String>,
+    body: Json<TrainedModel>,
+) -> Reply {
     let (model, path) = (body.0.model.parse()?, body.0.path.unwrap_or_default());
     let trained = app.provisioner.trained_model(by.tenant(), &name.parse()?, &path).await?;
     created(render::version(app.serving.keep_trained(&by, &model, trained).await?))
