@@ -63,10 +63,11 @@ def test_when_a_node_dies_the_others_are_stopped_and_all_go_on_from_the_checkpoi
 
 
 @on_containers
-def test_of_two_jobs_that_each_need_the_whole_pool_one_runs_and_then_the_other(user, new_user):
+def test_of_two_jobs_that_each_need_the_whole_pool_one_runs_and_then_the_other(cloud, driver, user, new_user):
     (offer,) = user.get("resources").expect()["items"]
-    # On a cluster, model workers have a little of it.
-    whole = {"nodes": 2, "cpu": round(offer["cpu"] * 0.49, 2), "checkpoint_bytes": 0}
+    # On a cluster, each model worker's pod has a hundredth of a core.
+    workers = len(cloud.objects("pods")) if driver == "kubernetes" else 0
+    whole = {"nodes": 2, "cpu": round((offer["cpu"] - workers / 100) / 2, 3), "checkpoint_bytes": 0}
 
     first, second = submit(user, HOLD, **whole), submit(new_user(), "echo done", **whole)
 

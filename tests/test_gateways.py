@@ -347,12 +347,13 @@ def on_cluster(empty_installation):
 
 
 @pytest.mark.kubernetes
-def test_a_running_jobs_log_is_whole_after_its_leader_is_killed(on_cluster):
+@pytest.mark.parametrize("ending", ["stop", "kill"])
+def test_a_running_jobs_log_is_whole_after_a_change_of_leader(on_cluster, ending):
     leader, follower = on_cluster.roles()
     script = "trap 'echo last; exit 0' TERM; seq 1000; echo ready; sleep 600 & wait"
     job = submit(through(follower, leader.tenant()), script).holds()
 
-    leader.kill()
+    getattr(leader, ending)()
     until(lambda: follower.metric("anser_leader"), "the follower leads")
     job.says("ready").do("cancel")
 

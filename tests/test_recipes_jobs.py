@@ -5,8 +5,10 @@ from sklearn import datasets
 
 from support import recipes_data as data
 from support.cli import Cli
-from support.drivers import Sandbox
+from support.drivers import Sandbox, needs_root
+from support.networks import ip, own_network
 from support.recipes import TRAINING_PATIENCE, Trained, base_model, check_answers, check_endpoint, environment
+from support.services import S3
 from support.workloads import new_volume
 
 pytestmark = pytest.mark.training
@@ -74,6 +76,22 @@ def test_a_recipe_installs_its_libraries_once(executable, tmp_path):
             lineage["code"].startswith("recipe:logistic-regression@")
             and lineage["data"][0] == "data/churn.csv"
         )
+
+
+@needs_root
+def test_a_table_in_s3(executable, tmp_path):
+    address = "10.8.0.1"
+    settings = {"sandbox_paths": environment(), "workload_outbound": "allowed", "outbound_allow": address}
+    with own_network():
+        ip(f"address add {address}/32 dev lo")
+        with S3(address=address) as s3, Sandbox(Cli(executable, tmp_path), **settings) as server:
+            assert s3.call("PUT", "/anser/churn.csv", body=CUSTOMERS).status == 200
+            anser = server.cli.acting_as(server.tenant())
+            anser.ok("secrets", "set", "AWS_SECRET_ACCESS_KEY", stdin=s3.password)
+            flags = ["--secret=AWS_SECRET_ACCESS_KEY", f"--env=AWS_ACCESS_KEY_ID={s3.access_key}"]
+            flags += [f"--env=AWS_ENDPOINT_URL={s3.settings['s3_endpoint']}", "--data=s3://anser/churn.csv"]
+
+            assert train(anser, "xgboost", "--target=churn", *flags, ignore="id").metrics["auc"] > 0.9
 
 
 def test_sparse_rows_on_a_volume(user, served):
