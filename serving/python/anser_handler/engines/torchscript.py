@@ -67,7 +67,7 @@ class ScriptModule:
         if not results or not all(isinstance(result, torch.Tensor) for result in results.values()):
             return
         axes = {axis for shape in shapes.values() for axis in enumerate(shape)}
-        variable = {axis for axis in axes if self._can_vary(shapes, axis)}
+        variable = {axis for axis in axes if self._can_vary(shapes, axis, _rows(results))}
         self.inputs = {
             name: (
                 torch_support.type_name(self._dtypes[name]),
@@ -79,16 +79,18 @@ class ScriptModule:
             name: (torch_support.type_name(it.dtype), [-1] * it.dim()) for name, it in results.items()
         }
 
-    def _can_vary(self, shapes: dict[str, list[int]], axis: tuple[int, int]) -> bool:
+    def _can_vary(self, shapes: dict[str, list[int]], axis: tuple[int, int], rows: list[Any]) -> bool:
         """`axis` is a position and a size. Inputs that agree on both change together, like ids and masks."""
-        return any(
-            self._try(
+        position, traced = axis
+        # A size of 1 might be broadcast to fit anything.
+        for size in [traced * 2, traced // 2] if traced > 3 else [traced * 2]:
+            results = self._try(
                 {name: [size if it == axis else it[1] for it in enumerate(shapes[name])] for name in shapes}
             )
-            for size in (axis[1] * 2, axis[1] // 2)
-            # A size of 1 would be broadcast to fit anything.
-            if size > 1 or (size, axis[0]) == (1, 0)
-        )
+            # Longer rows that give more rows have only been reshaped.
+            if results and (position == 0 or _rows(results) == rows):
+                return True
+        return False
 
     def _try(self, shapes: dict[str, list[int]]) -> dict[str, Any] | None:
         ones = {
@@ -99,6 +101,10 @@ class ScriptModule:
                 return self._call(ones)
         except (RuntimeError, torch.jit.Error):
             return None
+
+
+def _rows(results: dict[str, Any]) -> list[Any]:
+    return [result.shape[:1] for result in results.values()]
 
 
 def _records(file: Path) -> set[str]:
