@@ -28,7 +28,7 @@ ROW = request([[1, 2]])
 REQUESTS = "anser_requests_total"
 PROTOCOLS = ["grpc", "http"]
 LABELS = {
-    "api": {"oip", "grpc", "tf_serving", "openai", "management", "other"},
+    "api": {"oip", "grpc", "tf_serving", "openai", "server", "management", "other"},
     "outcome": {"ok", "refused", "no_credit", "limited", "error"},
     "dependency": {"database", "journal"},
     "state": {"ready", "loading", "asleep", "failed", "queued", "starting", "running", "stopping"}

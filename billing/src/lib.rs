@@ -42,7 +42,7 @@ use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
 
 pub use accounts::{Account, Customer, CustomerUpdate, OwnUpdate, Profile, TaxRate};
-pub use admission::{Charge, release_all_leases};
+pub use admission::{Charge, Generated, release_all_leases};
 pub use book::{AlertSettings, LedgerAccount, Promotion, Standing, TransferKind};
 pub use caps::{Caps, KeyCap};
 pub use credits::{Credit, Transfer};

@@ -22,9 +22,11 @@ pub const STANDARD_PLAN: &str = "standard";
 /// The same, paid for in advance. It is made when sign-up is first opened with it.
 pub const PREPAID_PLAN: &str = "prepaid";
 /// In trillionths.
-const STANDARD_PRICES: [(Meter, i128); 5] = [
+const STANDARD_PRICES: [(Meter, i128); 7] = [
     (Meter::Requests, 10_000_000),
     (Meter::Tokens, 20_000),
+    (Meter::InputTokens, 100_000),
+    (Meter::OutputTokens, 400_000),
     (Meter::GpuHours, 2_000_000_000_000),
     (Meter::CpuHours, 40_000_000_000),
     (Meter::MemoryGibHours, 5_000_000_000),

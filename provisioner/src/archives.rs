@@ -5,11 +5,12 @@ use std::{collections::HashSet, io, path::PathBuf, time::Duration};
 use anser_base::{ArchiveId, Code, Error, Result, Scoped, Sha256, TenantId, Transaction, Unscoped};
 use anser_tenants::Member;
 use bytes::Bytes;
-use futures_util::{Stream, StreamExt};
+use futures_util::{Stream, StreamExt, stream};
 use object_store::path::Path;
 use sea_orm::{ActiveModelTrait, ColumnTrait, IntoActiveModel, QueryFilter, sea_query::Expr};
 use tempfile::NamedTempFile;
 use tokio::io::AsyncWriteExt;
+use tokio_util::io::{ReaderStream, SyncIoBridge};
 
 use crate::{
     Provisioner, State,
@@ -22,6 +23,7 @@ use crate::{
 
 pub(crate) const ROOT: &str = "archives";
 const MAX_BYTES: u64 = 10 << 30;
+const CHUNK_BYTES: usize = 256 << 10;
 const KEPT_FOR: Duration = Duration::from_hours(1);
 /// A file takes at least this much of a disk.
 const BLOCK_BYTES: u64 = 4096;
@@ -46,7 +48,16 @@ impl Received {
 
 /// A file as a keeper takes it.
 pub(crate) async fn read(path: PathBuf) -> Result<impl Stream<Item = io::Result<Bytes>>> {
-    Ok(tokio_util::io::ReaderStream::with_capacity(tokio::fs::File::open(path).await?, 256 << 10))
+    Ok(ReaderStream::with_capacity(tokio::fs::File::open(path).await?, CHUNK_BYTES))
+}
+
+/// A folder as a keeper takes it. It ends with an error unless it is whole.
+pub(crate) fn pack(folder: PathBuf) -> impl Stream<Item = io::Result<Bytes>> {
+    let (reader, writer) = tokio::io::duplex(CHUNK_BYTES);
+    let writer = SyncIoBridge::new(writer);
+    let packing = tokio::task::spawn_blocking(move || anser_keeper::files::pack(&folder, writer));
+    let outcome = stream::once(async { packing.await?.map(|()| Bytes::new()) });
+    ReaderStream::with_capacity(reader, CHUNK_BYTES).chain(outcome)
 }
 
 pub(crate) fn path(id: ArchiveId) -> Path {

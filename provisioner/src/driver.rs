@@ -10,11 +10,13 @@ use std::{
 
 use anser_base::{ClaimId, Code, Error, GatewayId, Name, Result, RunId, TenantId, Time, VolumeId};
 use anser_keeper::Request;
-use anser_tenants::Limits;
+use anser_tenants::{Limits, Member};
 use serde::{Deserialize, Serialize};
 use tokio::io::AsyncRead;
 
-use crate::{Cause, Channel, Exit, Group, Isolation, Kind, Resources, placement::Placement};
+use crate::{
+    Cause, Channel, Exit, Group, Isolation, Kind, NewProcess, Packages, Process, Resources, placement::Placement,
+};
 
 /// One attempt at a workload, with everything looked up.
 #[derive(Clone, Serialize, Deserialize)]
@@ -25,12 +27,16 @@ pub struct Run {
     pub quota: Limits,
     /// Absent, like the command, for a keeper alone that moves a volume's files.
     pub kind: Option<Kind>,
+    /// Empty for its image's own, in that image's working folder.
     pub command: Vec<String>,
     /// Secrets are among them.
     pub variables: BTreeMap<String, String>,
     /// Absent for the driver's own default.
     pub image: Option<Image>,
     pub resources: Resources,
+    /// Whether those are only its limits, and need not be set aside for it.
+    #[serde(default)]
+    pub is_unreserved: bool,
     pub placement: Placement,
     pub scratch_bytes: u64,
     /// Each is created if it is new.
@@ -277,6 +283,13 @@ pub trait Workers: Send + Sync {
     fn check_isolation(&self, isolation: Isolation) -> Result<()>;
     async fn start(&self, worker: Worker) -> Result<Channel>;
     async fn stop(&self, id: RunId) -> Option<Exit>;
+
+    /// Has their environment built, unless it is there or on its way.
+    async fn install(&self, by: &Member, packages: &Packages) -> Result<()>;
+    /// A build that has failed is an error, with the end of its log.
+    async fn is_installed(&self, tenant: TenantId, environment: &Name) -> Result<bool>;
+    /// Only the leader can. It returns once the command has its files.
+    async fn start_process(self: Arc<Self>, new: NewProcess) -> Result<Process>;
 }
 
 /// A keeper's own refusal is for the tenant. A broken connection may mend.

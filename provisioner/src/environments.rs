@@ -38,6 +38,7 @@ pub struct NewEnvironment {
     pub image: Option<String>,
     pub image_secret: Option<Name>,
     pub requirements: Option<String>,
+    pub variables: BTreeMap<String, String>,
     pub secrets: BTreeMap<String, Name>,
     pub size_bytes: Option<u64>,
     pub isolation: Isolation,
@@ -61,14 +62,15 @@ pub struct Environment {
 
 impl Provisioner {
     pub async fn create_environment(&self, by: &Member, new: NewEnvironment) -> Result<Environment> {
-        let NewEnvironment { name, image, image_secret, requirements, secrets, size_bytes, isolation } = new;
+        let NewEnvironment { name, image, image_secret, requirements, mut variables, secrets, size_bytes, isolation } =
+            new;
         spec::check_image(image.as_deref())?;
         let size = spec::disk_size("an environment", size_bytes.or(Some(DEFAULT_BYTES)))?;
         // The packages are for this base, even if the server's default changes.
         let (tenant_id, image) = (by.tenant(), image.or_else(|| self.settings.default_image.clone()));
         let build = requirements.map(|requirements| {
-            let (variables, image, image_secret) =
-                ([("REQUIREMENTS".into(), requirements)].into(), image.clone(), image_secret.clone());
+            variables.insert("REQUIREMENTS".into(), requirements);
+            let (image, image_secret) = (image.clone(), image_secret.clone());
             let resources = Resources { isolation, ..Resources::default() };
             let setup = Setup {
                 resources,

@@ -7,7 +7,7 @@ use anser_tenants::Member;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Isolation, Kind, MAX_NODES, Provisioner, Setup, Workload,
+    Calls, Isolation, Kind, MAX_NODES, Provisioner, Setup, Workload,
     entity::workload,
     metrics::Patterns,
     placement::Pool,
@@ -36,6 +36,7 @@ pub struct NewJob {
     pub checkpoint_bytes: Option<u64>,
     pub metric_patterns: BTreeMap<String, String>,
     pub recipe: Option<RecipeUse>,
+    pub calls: Option<Calls>,
 }
 
 /// A job that has this finds the recipes' code in its working folder.
@@ -86,6 +87,9 @@ impl Provisioner {
         require(nodes.is_none() || setup.resources.isolation == Isolation::Container, || {
             "a distributed job runs only in containers".into()
         })?;
+        require(job.calls.is_none() || nodes.is_none() && setup.resources.isolation == Isolation::Container, || {
+            "a batch runs on one node, in a container".into()
+        })?;
         Patterns::compile(&job.metric_patterns)?;
         let checkpoint_bytes = match (job.checkpoint_bytes, nodes) {
             (Some(0), _) | (None, None) => None,
@@ -103,6 +107,7 @@ impl Provisioner {
             nodes,
             is_together,
             has_checkpoint,
+            calls: job.calls,
             ..Demand::default()
         };
         let spec = Spec {

@@ -10,6 +10,7 @@
 //! crash at any step is repaired by the next pass.
 
 mod archives;
+mod callers;
 mod driver;
 mod entity;
 mod environments;
@@ -23,11 +24,14 @@ mod node_logs;
 mod occupancy;
 mod outputs;
 mod pace;
+mod packages;
 pub mod placement;
+mod processes;
 mod reconciler;
 pub mod remote_worker;
 mod removal;
 mod resources;
+mod runs;
 mod secrets;
 mod snapshots;
 mod spec;
@@ -45,8 +49,9 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use anser_base::{Blobs, Clock, Code, Database, Name, Result, RunId, TenantId, Time, WorkloadId, secret::Sealer};
 use anser_billing::Billing;
-pub use anser_keeper::{Exit, client::Channel, pod::MODELS as REMOTE_MODELS};
+pub use anser_keeper::{Exit, PORT as KEEPER_PORT, WORK, client::Channel, pod::MODELS as REMOTE_MODELS};
 use anser_tenants::Tenants;
+pub use callers::Calls;
 pub use driver::{
     Boot, BootImage, Disk, Driver, Drivers, Finish, Gpu, Hardware, Hypervisors, Image, Machine, Orders, Phase, Run,
     Standing, Worker, Workers, keeper_error,
@@ -59,7 +64,9 @@ pub use migration::SCHEMA;
 pub use occupancy::{Occupancy, Occupant};
 pub use outputs::{Lineage, Piece};
 pub use pace::Pace;
+pub use packages::{Packages, with_last_lines};
 use parking_lot::Mutex;
+pub use processes::{Keeper, NewProcess, Process};
 pub use reconciler::life::{Cause, State};
 pub use resources::{Isolation, Resources};
 pub use secrets::Secret;
@@ -112,8 +119,11 @@ pub struct Provisioner {
     /// Wakes the reconciler.
     wanted: Notify,
     holders: Mutex<workers::Holders>,
-    /// Runs that only move a volume's files, and have no row.
+    /// Runs that have no row: endpoints' replicas, and those that only move a volume's files.
     errands: Mutex<std::collections::HashSet<RunId>>,
+    /// The removals of replicas. It is closed once no more may start.
+    processes: tokio_util::task::TaskTracker,
+    callers: Mutex<Vec<(RunId, Calls)>>,
     /// What each queued or starting workload waits for, and why a running one is unknown. It changes too often to store.
     waits: Mutex<HashMap<WorkloadId, String>>,
     active_at: Mutex<HashMap<WorkloadId, Time>>,
@@ -128,7 +138,8 @@ impl Provisioner {
     pub async fn open(services: Services, settings: Settings) -> Result<Arc<Self>> {
         let Services { database, clock, blobs, tenants, billing, drivers } = services;
         database.upgrade(&[SCHEMA]).await?;
-        let (wanted, holders, errands, waits, active_at, followers, allowances, copying) = Default::default();
+        let (wanted, holders, errands, processes, callers, waits, active_at, followers, allowances, copying) =
+            Default::default();
         let sealer = Sealer::new(&tenants.keyring, "tenants' secrets");
         let provisioner = Self {
             database,
@@ -142,6 +153,8 @@ impl Provisioner {
             wanted,
             holders,
             errands,
+            processes,
+            callers,
             waits,
             active_at,
             followers,

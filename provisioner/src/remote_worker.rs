@@ -3,15 +3,11 @@
 use std::{io, path::PathBuf};
 
 use anser_base::{Result, VersionId};
-use anser_keeper::{Request, files};
-use tokio_util::{
-    io::{ReaderStream, SyncIoBridge},
-    task::AbortOnDropHandle,
-};
+use anser_keeper::Request;
+use futures_util::StreamExt;
+use tokio_util::task::AbortOnDropHandle;
 
-use crate::{Channel, Worker, keeper_error};
-
-const BUFFER_BYTES: usize = 256 << 10;
+use crate::{Channel, Worker, archives, keeper_error};
 
 /// Sends a worker the models that it asks for, until it is dropped.
 pub type Supplier = AbortOnDropHandle<io::Result<()>>;
@@ -31,10 +27,9 @@ where
 async fn supply(mut keeper: Channel, models: PathBuf) -> io::Result<()> {
     loop {
         let folder = models.join(keeper.answer::<VersionId>().await?.to_string());
-        let (reader, writer) = tokio::io::duplex(BUFFER_BYTES);
-        let writer = SyncIoBridge::new(writer);
-        tokio::task::spawn_blocking(move || files::pack(&folder, writer));
-        if let Err(error) = keeper.send_stream(ReaderStream::with_capacity(reader, BUFFER_BYTES)).await {
+        // A worker that gets too little finds a file missing, and says so.
+        let chunks = archives::pack(folder).take_while(|chunk| std::future::ready(chunk.is_ok()));
+        if let Err(error) = keeper.send_stream(chunks).await {
             tracing::warn!("a model did not reach its worker: {error}");
         }
     }

@@ -85,6 +85,7 @@ pub struct Demand {
     pub has_checkpoint: bool,
     /// Over all attempts. It is stopped then, and never billed for more.
     pub budget_seconds: Option<u64>,
+    pub calls: Option<crate::Calls>,
 }
 
 impl Demand {

@@ -99,6 +99,7 @@ impl Provisioner {
             variables,
             image: None,
             resources,
+            is_unreserved: false,
             placement,
             scratch_bytes: 0,
             disks: vec![row.at("/volume", row.isolation == Isolation::Vm && matches!(request, Request::Get(_)))],

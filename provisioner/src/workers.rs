@@ -1,11 +1,12 @@
 //! Model workers take their GPUs from the same pool as jobs, but never wait in the queue.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use anser_base::{ClaimId, Code, Result, RunId};
+use anser_base::{ClaimId, Code, Name, Result, RunId, TenantId};
+use anser_tenants::Member;
 
 use crate::{
-    Channel, Exit, Hardware, Isolation, Provisioner, Resources, Worker, Workers,
+    Channel, Exit, Hardware, Isolation, NewProcess, Packages, Process, Provisioner, Resources, Worker, Workers,
     placement::{self, Holder, Placement, Pool, Tenure},
 };
 
@@ -36,7 +37,13 @@ impl Holders {
 
 impl Provisioner {
     /// A worker's CPU and memory are set aside only if it has a VM. It shares that only along with a GPU.
-    fn place_worker(&self, &Worker { id, tenant, claim, ref resources, .. }: &Worker) -> Result<Placement> {
+    pub(crate) fn place_worker(
+        &self,
+        id: RunId,
+        tenant: TenantId,
+        claim: ClaimId,
+        resources: &Resources,
+    ) -> Result<Placement> {
         let resources = match resources.isolation {
             Isolation::Container => Resources { cpu_millis: 0, memory_bytes: 0, ..resources.clone() },
             Isolation::Vm => resources.clone(),
@@ -74,6 +81,12 @@ impl Provisioner {
             .insert(id, (claim, Holder { tenant, resources, placement: placement.clone(), tenure: Tenure::Firm }));
         Ok(placement)
     }
+
+    pub(crate) fn free_place(&self, worker: RunId) {
+        if self.holders.lock().workers.remove(&worker).is_some() {
+            self.wanted.notify_one();
+        }
+    }
 }
 
 /// Frees a worker's place when it is dropped. If a start or a stop is given up halfway, it also has the driver clear up.
@@ -85,9 +98,7 @@ impl Drop for Place<'_> {
         if let (Ok(runtime), driver) = (tokio::runtime::Handle::try_current(), provisioner.drivers.of(isolation)) {
             runtime.spawn(async move { driver.stop_worker(id).await });
         }
-        if provisioner.holders.lock().workers.remove(&id).is_some() {
-            provisioner.wanted.notify_one();
-        }
+        provisioner.free_place(id);
     }
 }
 
@@ -105,7 +116,8 @@ impl Workers for Provisioner {
     async fn start(&self, worker: Worker) -> Result<Channel> {
         let isolation = worker.resources.isolation;
         let needs_place = worker.resources.gpu_millis > 0 || isolation == Isolation::Vm;
-        let placement = if needs_place { self.place_worker(&worker)? } else { Placement::default() };
+        let find_place = || self.place_worker(worker.id, worker.tenant, worker.claim, &worker.resources);
+        let placement = needs_place.then(find_place).transpose()?.unwrap_or_default();
         let (place, quota) = (Place(self, worker.id, isolation), self.tenants.limits_of(worker.tenant)?);
         let channel = self.drivers.of(isolation).start_worker(worker, &placement, quota).await?;
         std::mem::forget(place);
@@ -116,5 +128,17 @@ impl Workers for Provisioner {
         let isolation = self.holders.lock().workers.get(&id).map(|(_, holder)| holder.resources.isolation);
         let place = Place(self, id, isolation.unwrap_or_default());
         self.drivers.of(place.2).stop_worker(id).await
+    }
+
+    async fn install(&self, by: &Member, packages: &Packages) -> Result<()> {
+        self.ensure_environment(by, packages).await
+    }
+
+    async fn is_installed(&self, tenant: TenantId, environment: &Name) -> Result<bool> {
+        self.is_built(tenant, environment).await
+    }
+
+    async fn start_process(self: Arc<Self>, new: NewProcess) -> Result<Process> {
+        Process::start(self, new).await
     }
 }

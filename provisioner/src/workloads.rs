@@ -43,6 +43,8 @@ pub enum Kind {
     /// Of an environment.
     Build,
     Vm,
+    /// Of an endpoint that runs code. It has no row.
+    Replica,
 }
 
 impl Kind {

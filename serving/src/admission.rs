@@ -11,7 +11,7 @@ use std::{
 
 use anser_base::{Code, Error, Result};
 use anser_tenants::{Limits, Member};
-use anser_tensor::{Signature, Tensor, batch};
+use anser_tensor::{Signature, Tensor, batch, oip::OutputNames};
 
 use crate::{
     Serving,
@@ -34,6 +34,15 @@ struct Place {
     /// Whether the request is in its revision's metrics yet.
     counted: AtomicBool,
     overhead: OnceLock<Overhead>,
+    output_names: OnceLock<OutputNames>,
+}
+
+/// How an endpoint is called.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Interface {
+    Tensors,
+    Http,
+    OpenAi,
 }
 
 /// What one request uses of its tenant's memory and background threads. Dropping it gives the memory back.
@@ -69,6 +78,7 @@ impl Serving {
             shadow,
             counted: false.into(),
             overhead: OnceLock::new(),
+            output_names: OnceLock::new(),
         }));
 
         // Checked after counting, so that a drain either waits for this request or refuses it.
@@ -94,6 +104,19 @@ impl Permit {
     /// For a form of answer that can be far larger than its tensors. One with no room is refused before it is billed.
     pub fn expect_overhead(&self, overhead: Overhead) {
         let _ = self.0.overhead.set(overhead);
+    }
+
+    /// An answer that lacks one of these is likewise refused.
+    pub fn expect_outputs(&self, names: &OutputNames) {
+        if !names.is_empty() {
+            let _ = self.0.output_names.set(names.clone());
+        }
+    }
+
+    /// Checks that an answer can be given, and counts its memory.
+    pub(crate) fn accept(&self, outputs: &[Tensor]) -> Result<()> {
+        let has_all = self.0.output_names.get().map_or(Ok(()), |names| names.check(outputs));
+        has_all.map_err(|lack| Code::InvalidRequest.because(lack.0)).and_then(|()| self.hold(self.answer_size(outputs)))
     }
 
     pub fn answer_size(&self, outputs: &[Tensor]) -> usize {

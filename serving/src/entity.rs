@@ -31,8 +31,10 @@ pub mod version {
         pub tenant_id: TenantId,
         pub model_id: ModelId,
         pub number: i32,
-        /// The ONNX file, among the files.
+        /// The model or its handler, among the files. Empty for a server that has none.
         pub main_file: String,
+        /// Present if it runs code.
+        pub program: Option<crate::Program>,
         pub files: crate::models::Files,
         pub size_bytes: i64,
         /// What counts against the quota: the size, and the disk blocks of a great many files.

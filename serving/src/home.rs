@@ -11,12 +11,13 @@ use anser_tensor::{Execution, Provider, frame::WorkerConfig};
 use tokio::sync::OwnedSemaphorePermit;
 
 use crate::{
-    Serving,
+    Program, Serving,
     batcher::{Batcher, WorkerLimits},
-    entity::endpoint,
+    entity::{endpoint, version},
     host::Host,
     link::Launcher,
     pool::Pool,
+    programs::Launch,
     routing::Routing,
     upload,
 };
@@ -31,7 +32,7 @@ const DEFAULT_MEMORY_BYTES: u64 = 2 << 30;
 const ENGINES_IN_IMAGE: &str = "/usr/lib/anser";
 const MIN_MEMORY_BYTES: u64 = 128 << 20;
 
-/// The tenant's shared worker, or for an endpoint with resources one that a revision has to itself.
+/// The tenant's shared worker, or for an endpoint with resources or code one that a revision has to itself.
 #[derive(Clone)]
 pub(crate) struct Home {
     pub launcher: Launcher,
@@ -40,27 +41,38 @@ pub(crate) struct Home {
 
 impl Serving {
     /// Refuses what this server can never give, and settles the GPU's type.
-    pub(crate) fn check_resources(&self, pool: &Pool, endpoint: &Name, wanted: Resources) -> Result<Resources> {
-        let (cores, memory) = (self.settings.worker_threads, self.settings.worker_memory_bytes);
-        let refuse = |why: String| Err(Code::InvalidRequest.because(why));
-        if wanted.cpu_millis as usize > cores * 1000 {
-            return refuse(format!("cpu can be at most {cores} on this server"));
-        }
-        if wanted.memory_bytes != 0 && !(MIN_MEMORY_BYTES..=memory).contains(&wanted.memory_bytes) {
-            return refuse(format!("memory must be from {MIN_MEMORY_BYTES} to {memory} bytes on this server"));
-        }
-        if wanted.gpu_millis > 1000 {
-            return refuse("a replica runs on one GPU at most; to use more, add replicas".into());
-        }
-        let has_own =
-            |(name, routing): &(&Name, &Routing)| *name != endpoint && !routing.stable.revision.resources.is_empty();
-        if !wanted.is_empty() && pool.routes.read().iter().filter(has_own).count() >= MAX_OWN_HOMES {
-            return Err(Code::QuotaExceeded
-                .because(format!("a tenant can have {MAX_OWN_HOMES} endpoints that ask for resources")));
+    pub(crate) fn check_resources(
+        &self,
+        pool: &Pool,
+        endpoint: &Name,
+        wanted: Resources,
+        runs_code: bool,
+    ) -> Result<Resources> {
+        self.check_suited(&wanted, runs_code)?;
+        if !wanted.is_empty() {
+            pool.check_room_for_own(endpoint)?;
         }
         self.driver.check_isolation(wanted.isolation)?;
         let hardware = self.driver.hardware(wanted.isolation);
         wanted.on(&hardware)
+    }
+
+    /// A worker is held to the server's settings, and a program to what the machines have.
+    pub(crate) fn check_suited(&self, wanted: &Resources, runs_code: bool) -> Result<()> {
+        let (cores, memory) = (self.settings.worker_threads, self.settings.worker_memory_bytes);
+        let why: String = match wanted {
+            Resources { isolation: Isolation::Vm, .. } if runs_code => {
+                "an endpoint that runs code runs only in containers".into()
+            }
+            _ if runs_code => return Ok(()),
+            _ if wanted.cpu_millis as usize > cores * 1000 => format!("cpu can be at most {cores} on this server"),
+            _ if wanted.memory_bytes != 0 && !(MIN_MEMORY_BYTES..=memory).contains(&wanted.memory_bytes) => {
+                format!("memory must be from {MIN_MEMORY_BYTES} to {memory} bytes on this server")
+            }
+            _ if wanted.gpu_millis > 1000 => "a replica runs on one GPU at most; to use more, add replicas".into(),
+            _ => return Ok(()),
+        };
+        Err(Code::InvalidRequest.because(why))
     }
 
     pub(crate) fn shared_home(&self, tenant: TenantId) -> Home {
@@ -68,10 +80,42 @@ impl Serving {
         Home { host: self.start_host(launcher.clone(), None), launcher }
     }
 
-    /// What starts the workers of an endpoint. Under its claim, a new one can share the GPU that an old one holds.
-    pub(crate) fn launcher_for(&self, row: &endpoint::Model) -> Launcher {
-        let payer = (!row.options.resources.is_empty()).then(|| (Arc::clone(&self.timesheet), SourceId(row.id.0)));
-        Launcher { payer, ..self.launcher(row.tenant_id, &row.options.resources, ClaimId(row.id.0)) }
+    /// What starts a version's workers. Under the endpoint's claim, a new one can share the GPU that an old one holds.
+    pub(crate) fn launcher_for(&self, pool: &Pool, row: &endpoint::Model, version: &version::Model) -> Launcher {
+        let (mut wanted, mut claim) = (row.options.resources.clone(), ClaimId(row.id.0));
+        let limits = self.with_defaults(&wanted);
+        if version.program.is_some() {
+            // A program is a pod of its own, and a server takes all of its GPU's memory.
+            claim = ClaimId::generate();
+            wanted = if self.settings.bills_code_by_time { limits.clone() } else { wanted };
+        }
+        let launch = |program: &Program| Launch {
+            program: Arc::new(program.clone()),
+            version: version.number.cast_unsigned(),
+            folder: (!version.files.0.is_empty()).then(|| self.source(version).folder),
+            main_file: version.main_file.clone(),
+            size_bytes: version.size_bytes.cast_unsigned(),
+            limits,
+            log: pool.logs.of(row.id),
+            python_code: self.settings.python_code,
+            numpy: self.settings.numpy.clone(),
+            patience: self.settings.load_timeout,
+            tried: None.into(),
+        };
+        let payer = (!wanted.is_empty()).then(|| (Arc::clone(&self.timesheet), SourceId(row.id.0)));
+        let program = version.program.as_ref().map(launch).map(Arc::new);
+        Launcher { payer, program, ..self.launcher(row.tenant_id, &wanted, claim) }
+    }
+
+    fn with_defaults(&self, wanted: &Resources) -> Resources {
+        let mut resources = wanted.clone();
+        if wanted.cpu_millis == 0 {
+            resources.cpu_millis = DEFAULT_CPU_MILLIS;
+        }
+        if wanted.memory_bytes == 0 {
+            resources.memory_bytes = DEFAULT_MEMORY_BYTES.min(self.settings.worker_memory_bytes);
+        }
+        resources
     }
 
     /// Unbilled, and without a GPU. A model that is to run in a VM is never opened outside one.
@@ -83,7 +127,7 @@ impl Serving {
     }
 
     pub(crate) fn home(&self, pool: &Pool, launcher: &Launcher) -> Home {
-        match launcher.resources.is_empty() {
+        match launcher.resources.is_empty() && launcher.program.is_none() {
             true => pool.shared.clone(),
             false => Home { host: self.start_host(launcher.clone(), None), launcher: launcher.clone() },
         }
@@ -111,12 +155,7 @@ impl Serving {
         let (settings, mut resources) = (&self.settings, wanted.clone());
         let (mut engine_threads, mut memory_bytes) = (settings.worker_threads, settings.worker_memory_bytes);
         if !wanted.is_empty() {
-            if wanted.cpu_millis == 0 {
-                resources.cpu_millis = DEFAULT_CPU_MILLIS;
-            }
-            if wanted.memory_bytes == 0 {
-                resources.memory_bytes = DEFAULT_MEMORY_BYTES.min(memory_bytes);
-            }
+            resources = self.with_defaults(wanted);
             (engine_threads, memory_bytes) = (resources.cpu_millis.div_ceil(1000) as usize, resources.memory_bytes);
         }
         let gpu_library = settings.gpu_library.as_ref().filter(|_| resources.gpu_millis > 0);
@@ -139,7 +178,29 @@ impl Serving {
             (config.xgboost, config.openvino) = (engines.join("xgboost"), engines.join("openvino"));
             (config.models, config.asks_for_models) = (anser_provisioner::REMOTE_MODELS.into(), true);
         }
-        Launcher { driver: Arc::clone(&self.driver), tenant, config, models, resources, claim, payer: None }
+        Launcher {
+            driver: Arc::clone(&self.driver),
+            tenant,
+            config,
+            models,
+            resources,
+            claim,
+            payer: None,
+            program: None,
+        }
+    }
+}
+
+impl Pool {
+    pub fn check_room_for_own(&self, endpoint: &Name) -> Result<()> {
+        let has_own = |(name, routing): &(&Name, &Routing)| {
+            *name != endpoint && routing.routes().any(|route| route.revision.has_own_workers())
+        };
+        let full = || {
+            Code::QuotaExceeded
+                .because(format!("a tenant can have {MAX_OWN_HOMES} endpoints that ask for resources or run code"))
+        };
+        (self.routes.read().iter().filter(has_own).count() < MAX_OWN_HOMES).then_some(()).ok_or_else(full)
     }
 }
 

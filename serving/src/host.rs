@@ -8,17 +8,20 @@ use std::{
     time::{Duration, Instant},
 };
 
+use anser_base::{Code, Result};
 use anser_billing::Billing;
 use anser_tensor::frame::Slot;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 
 use crate::{
     batcher::{Arrival, Batcher, Ended, Job, Loss},
     link::{Launcher, Link},
+    programs::for_callers,
+    servers::{self, Upstream},
 };
 
 /// Keeps a model that kills its worker again and again from taking a whole core with restarts.
-const MIN_START_INTERVAL: Duration = Duration::from_millis(250);
+pub(crate) const MIN_START_INTERVAL: Duration = Duration::from_millis(250);
 /// The longest that a batch is held back for requests that keep arriving without a pause.
 const MAX_GATHER_TIME: Duration = Duration::from_millis(5);
 
@@ -28,6 +31,8 @@ pub(crate) static WORKER_FAILURES: AtomicU64 = AtomicU64::new(0);
 #[expect(clippy::large_enum_variant, reason = "nearly every message is a job, which a box would cost an allocation")]
 pub(crate) enum Message {
     Job(Slot, Job),
+    /// For a server: asks for the way to it, once it is ready.
+    Call(oneshot::Sender<Result<Arc<Upstream>>>),
     Add(Arrival),
     Wake(Slot),
     Remove(Slot),
@@ -43,7 +48,13 @@ impl Host {
     /// Also returns the task, for the caller to spawn. That ends once it holds nothing and has no address.
     pub fn new(launcher: Launcher, batcher: Batcher, billing: Arc<Billing>) -> (Self, impl Future<Output = ()>) {
         let (mailbox, messages) = mpsc::unbounded_channel();
-        (Self(mailbox), Task { launcher, batcher, billing, messages, must_restart: false }.run())
+        let task = async move {
+            match launcher.program.as_ref().is_some_and(|launch| launch.program.server.is_some()) {
+                true => Box::pin(servers::supervise(launcher, messages)).await,
+                false => Task { launcher, batcher, billing, messages, must_restart: false }.run().await,
+            }
+        };
+        (Self(mailbox), task)
     }
 
     /// For a route that has no worker here.
@@ -77,14 +88,34 @@ impl Task {
             }
             tokio::time::sleep_until(next_start.into()).await;
             next_start = Instant::now() + MIN_START_INTERVAL;
-            match self.launcher.start().await {
-                Ok(link) => {
+            match self.start().await {
+                Some(Ok(link)) => {
                     let loss = self.serve(link).await;
                     self.batcher.worker_lost(&loss, Instant::now());
                 }
-                Err(error) => self.batcher.worker_cannot_start(&error, Instant::now()),
+                Some(Err(error)) => self.batcher.worker_cannot_start(&error, Instant::now()),
+                None => {}
             }
         }
+    }
+
+    /// A pod or an image can take minutes, so deadlines are kept meanwhile. `None` if nothing needs it any more.
+    async fn start(&mut self) -> Option<Result<Link>> {
+        let launcher = self.launcher.clone();
+        let mut start = std::pin::pin!(launcher.start());
+        while self.batcher.needs_worker() {
+            let deadline = self.batcher.next_deadline();
+            tokio::select! {
+                biased;
+                link = &mut start => return Some(link),
+                () = tokio::time::sleep_until(deadline.unwrap_or_else(Instant::now).into()), if deadline.is_some() => {
+                    self.batcher.sweep(Instant::now());
+                }
+                Some(message) = self.messages.recv() => self.take(message, Instant::now()),
+            }
+            self.answer_callers();
+        }
+        None
     }
 
     /// Feeds one worker until it is lost or has nothing left to hold.
@@ -111,6 +142,8 @@ impl Task {
                     if self.batcher.sweep(Instant::now()) {
                         tracing::warn!(%tenant, "a hung worker is replaced");
                         WORKER_FAILURES.fetch_add(1, Relaxed);
+                        self.note("it has hung");
+                        self.answer_callers();
                         link.stop().await;
                         return Loss::Stopped;
                     }
@@ -123,10 +156,18 @@ impl Task {
                 Some(message) = self.messages.recv() => self.take(message, Instant::now()),
             }
         };
-        let exit = link.stop().await;
+        let exit = for_callers(Code::WorkerFailed.because(link.stop().await)).message;
+        self.note(exit.trim_end_matches("; see the endpoint's log"));
         tracing::warn!(%tenant, "a worker is replaced: {exit} ({fault})");
         WORKER_FAILURES.fetch_add(1, Relaxed);
         Loss::Died(exit)
+    }
+
+    fn note(&self, fault: &str) {
+        self.launcher
+            .program
+            .iter()
+            .for_each(|launch| launch.note(&format!("anser: a replica is replaced: {fault}\n")));
     }
 
     /// Takes the messages that have come, and returns the time.
@@ -159,6 +200,7 @@ impl Task {
     fn take(&mut self, message: Message, now: Instant) {
         match message {
             Message::Job(slot, job) => self.batcher.push(slot, job, now),
+            Message::Call(_) => {}
             Message::Add(arrival) => self.batcher.add(arrival, now),
             Message::Wake(slot) => self.batcher.wake(slot, now),
             Message::Remove(slot) => self.batcher.remove(slot),
@@ -176,9 +218,9 @@ impl Task {
         for Ended { caller, answer } in ended.iter_mut() {
             if let (Ok(outputs), Some(permit)) = (&*answer, &caller.permit) {
                 caller.charge.iter_mut().for_each(|charge| charge.count(outputs.tokens, outputs.engine_time));
-                match permit.hold(permit.answer_size(&outputs.tensors)) {
+                match permit.accept(&outputs.tensors) {
                     Ok(()) => charges.extend(caller.charge.take()),
-                    Err(full) => *answer = Err(full),
+                    Err(refusal) => *answer = Err(refusal),
                 }
             }
         }

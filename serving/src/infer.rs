@@ -17,10 +17,11 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use tokio::sync::oneshot;
 
 use crate::{
-    Permit, Revision, Serving, Timing,
+    Interface, Permit, Revision, Serving, Timing,
     batcher::{Answer, Caller, Job, Outputs},
-    pool::{self, Route, SHADOW_MEBIBYTES},
+    pool::{self, Route},
     relay,
+    servers::LONGEST_REPLY,
 };
 
 /// For each replica, one piece runs while the next waits. With no more queued, other requests get their turns between.
@@ -31,8 +32,10 @@ impl Serving {
     pub async fn reserve(&self, member: &Member, permit: &Permit) -> Result<Charge> {
         let revision = permit.revision();
         // Workers of an endpoint's own are paid for by time already.
-        let engine_time =
-            revision.resources.is_empty().then(|| Duration::from_nanos(revision.request_nanos.load(Relaxed)));
+        let engine_time = revision.resources.is_empty().then(|| match revision.interface() {
+            Interface::Tensors => Duration::from_nanos(revision.request_nanos.load(Relaxed)),
+            Interface::Http | Interface::OpenAi => LONGEST_REPLY,
+        });
         self.billing.reserve(member, SourceId(revision.endpoint.0), engine_time).await
     }
 
@@ -78,8 +81,7 @@ impl Serving {
 
 /// Runs a copy of a request, unbilled and with nobody waiting. A shadow that has fallen behind misses it.
 fn mirror(shadow: &Arc<Route>, inputs: &[Tensor]) {
-    let mebibytes = batch::size_in_bytes(inputs).div_ceil(1 << 20).clamp(1, SHADOW_MEBIBYTES);
-    let Ok(room) = Arc::clone(&shadow.pool.shadows).try_acquire_many_owned(mebibytes as u32) else { return };
+    let Some(room) = shadow.pool.room_for_shadow(batch::size_in_bytes(inputs)) else { return };
     let (route, inputs) = (Arc::clone(shadow), inputs.to_vec());
     tokio::spawn(async move {
         let (call, _room) = (Call::new(&route, None, None), room);
@@ -118,7 +120,7 @@ impl<'a> Call<'a> {
     async fn relayed_or_in_pieces(&self, inputs: Vec<Tensor>) -> Answer {
         let Some(relay) = &self.route.relay else { return self.in_pieces(inputs).await };
         let outputs = relay::call(&**relay, self.route, &inputs, self.deadline).await?;
-        self.permit.map_or(Ok(()), |permit| permit.hold(permit.answer_size(&outputs.tensors))).map(|()| outputs)
+        self.permit.map_or(Ok(()), |permit| permit.accept(&outputs.tensors)).map(|()| outputs)
     }
 
     fn must_split(&self, inputs: &[Tensor]) -> bool {

@@ -4,12 +4,13 @@
 //! admit -> reserve -> infer -> the tenant's pool -> batcher ==frame==> worker
 //! ```
 //!
-//! The gateway stores a model as bytes. Only a worker reads one.
+//! The gateway stores a model as bytes. Only a worker reads one, or for one that is code its own sandbox.
 
 mod activity;
 mod admission;
 mod batcher;
 mod endpoints;
+mod engines;
 mod entity;
 mod history;
 mod home;
@@ -21,6 +22,7 @@ mod migration;
 mod models;
 mod options;
 mod pool;
+mod programs;
 mod relay;
 mod removal;
 mod revision;
@@ -28,6 +30,7 @@ mod routing;
 pub mod runtime;
 mod scaling;
 mod scratch;
+mod servers;
 #[cfg(test)]
 mod tests;
 mod timesheet;
@@ -54,16 +57,19 @@ use parking_lot::{Mutex, RwLock};
 use tokio::{runtime::Handle, sync::SetOnce};
 
 pub use activity::{Activity, Census};
-pub use admission::{Permit, Share};
+pub use admission::{Interface, Permit, Share};
 pub use batcher::{Outputs, Timing};
 pub use endpoints::{Deployment, Endpoint, Traffic};
+pub use engines::{Engine, FRAMEWORK_ENDINGS, HANDLER_FILE};
 pub use history::{POINT_INTERVAL, Point, SAMPLE_INTERVAL};
 pub use metrics::Metrics;
 pub use migration::SCHEMA;
 pub use models::{Model, ModelFile, Version};
 pub use options::{Batching, Options};
+pub use programs::{NewProgram, Preset, Program, Server};
 pub use relay::{Relay, Relayed};
 pub use revision::{Revision, State, Status};
+pub use servers::{Generation, Passage};
 pub use tuning::{Attempt, Measurement, Tuning, TuningRequest};
 pub use upload::Upload;
 
@@ -78,6 +84,12 @@ pub struct Settings {
     /// Where these two are, or are to be put when a model first needs them. The folders must exist.
     pub xgboost: PathBuf,
     pub openvino: PathBuf,
+    /// Holds NumPy's wheels, or is to.
+    pub numpy: PathBuf,
+    /// Tar entries with no end after them: the program that hosts a Python handler.
+    pub python_code: &'static [u8],
+    /// Whether an endpoint that runs code pays for its replicas' time even if it asks for no resources.
+    pub bills_code_by_time: bool,
     pub worker_memory_bytes: u64,
     pub worker_threads: usize,
     pub require_landlock: bool,

@@ -8,7 +8,11 @@ use anser_tensor::frame::{self, FrameId, GREETING, HEADER_BYTES, Header, Reply, 
 use bytes::{Buf, BytesMut};
 use tokio::{io::AsyncWrite, runtime::Handle, task::JoinHandle};
 
-use crate::timesheet::{OnDuty, Timesheet};
+use crate::{
+    programs::{Launch, Running},
+    scratch::reason_in,
+    timesheet::{OnDuty, Timesheet},
+};
 
 const START_TIMEOUT: Duration = Duration::from_secs(30);
 const READ_BYTES: usize = 16 << 10;
@@ -28,17 +32,29 @@ pub(crate) struct Launcher {
     pub claim: ClaimId,
     /// For a worker that is paid for by time: where it is billed, and as what.
     pub payer: Option<(Arc<Timesheet>, SourceId)>,
+    /// Set for a version that runs code, which is started in a worker's place.
+    pub program: Option<Arc<Launch>>,
 }
 
 pub(crate) struct Link {
-    id: RunId,
-    driver: Arc<dyn Workers>,
+    peer: Peer,
     channel: Channel,
     /// Frames to send. [`Self::receive`] sends them while it waits.
     pub outbox: Vec<u8>,
     sent: usize,
     inbox: BytesMut,
     max_payload: usize,
+}
+
+enum Peer {
+    Worker(Child),
+    Handler(Running),
+}
+
+/// Dropping it stops the worker.
+struct Child {
+    id: RunId,
+    driver: Arc<dyn Workers>,
     is_stopped: bool,
     on_duty: Option<OnDuty>,
 }
@@ -48,35 +64,50 @@ impl Launcher {
         self.payer.as_ref().map_or(Ok(()), |(timesheet, _)| timesheet.check_funds(self.tenant))
     }
 
+    pub fn clock_in(&self, id: RunId) -> Option<OnDuty> {
+        self.payer.as_ref().map(|(timesheet, source)| timesheet.clock_in(id, self, *source))
+    }
+
     /// Returns once the worker has confined itself and started its engine.
     pub async fn start(&self) -> Result<Link> {
         self.check_funds()?;
+        if let Some(launch) = &self.program {
+            return Box::pin(self.start_handler(launch)).await;
+        }
         let (id, config) = (RunId::generate(), serde_json::to_string(&self.config).map_err(Error::internal)?);
         let (&Self { tenant, claim, .. }, resources, models) = (self, self.resources.clone(), self.models.clone());
         let channel = self.driver.start(Worker { id, tenant, config, models, resources, claim }).await?;
-        let mut link = Link {
-            id,
-            driver: Arc::clone(&self.driver),
-            channel,
-            outbox: Vec::new(),
-            sent: 0,
-            inbox: BytesMut::new(),
-            max_payload: frame::max_reply_payload(self.config.reply_bytes),
-            is_stopped: false,
-            on_duty: None,
-        };
+        let child = Child { id, driver: Arc::clone(&self.driver), is_stopped: false, on_duty: None };
+        let mut link = self.greet(Peer::Worker(child), channel).await.map_err(|reason| {
+            tracing::error!("a worker cannot start: {reason}");
+            Code::Unavailable.because("the server cannot start a worker; its log has the cause")
+        })?;
+        if let Peer::Worker(child) = &mut link.peer {
+            child.on_duty = self.clock_in(id);
+        }
+        Ok(link)
+    }
+
+    async fn start_handler(&self, launch: &Launch) -> Result<Link> {
+        let tried = launch.tried.lock().take();
+        if let Some(link) = tried {
+            return Ok(link);
+        }
+        let (running, channel) = launch.start_handler(self).await?;
+        let greeted = self.greet(Peer::Handler(running), channel).await;
+        greeted.map_err(|reason| Code::DeployFailed.because(format!("Python cannot start: {reason}")))
+    }
+
+    async fn greet(&self, peer: Peer, channel: Channel) -> Result<Link, String> {
+        let max_payload = frame::max_reply_payload(self.config.reply_bytes);
+        let mut link = Link { peer, channel, outbox: Vec::new(), sent: 0, inbox: BytesMut::new(), max_payload };
         let reason = match tokio::time::timeout(START_TIMEOUT, link.receive()).await {
-            Ok(Ok((GREETING, Reply::Control(Report::Done)))) => {
-                link.on_duty = self.payer.as_ref().map(|(timesheet, source)| timesheet.clock_in(id, self, *source));
-                return Ok(link);
-            }
-            Ok(Ok((_, Reply::Control(Report::Failed(reason))))) => Some(reason),
+            Ok(Ok((GREETING, Reply::Control(Report::Done)))) => return Ok(link),
+            Ok(Ok((_, Reply::Control(report @ Report::Failed(_))))) => Some(reason_in(report)),
             _ => None,
         };
         let exit = link.stop().await;
-        let reason = reason.unwrap_or(exit);
-        tracing::error!("a worker cannot start: {reason}");
-        Err(Code::Unavailable.because("the server cannot start a worker; its log has the cause"))
+        Err(reason.unwrap_or(exit))
     }
 }
 
@@ -138,6 +169,19 @@ impl Link {
         Ok(Some((header.id, Reply::decode(header, payload).map_err(io::Error::other)?)))
     }
 
+    /// Ends the worker, and says how it ended.
+    pub async fn stop(self) -> String {
+        match self.peer {
+            Peer::Worker(child) => child.stop().await,
+            Peer::Handler(running) => {
+                drop(self.channel);
+                running.let_end().await
+            }
+        }
+    }
+}
+
+impl Child {
     /// In a task of its own, so that the worker's GPU is freed even if nobody waits for that.
     fn begin_stop(&mut self) -> JoinHandle<Option<Exit>> {
         (self.is_stopped, self.on_duty) = (true, None);
@@ -145,8 +189,7 @@ impl Link {
         tokio::spawn(async move { driver.stop(id).await })
     }
 
-    /// Ends the worker, and says how it ended.
-    pub async fn stop(mut self) -> String {
+    async fn stop(mut self) -> String {
         let Some(exit) = self.begin_stop().await.ok().flatten() else { return "it is gone".into() };
         match exit.last_output.is_empty() {
             true => exit.status,
@@ -155,7 +198,7 @@ impl Link {
     }
 }
 
-impl Drop for Link {
+impl Drop for Child {
     fn drop(&mut self) {
         if !self.is_stopped && Handle::try_current().is_ok() {
             self.begin_stop();

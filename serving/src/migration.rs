@@ -2,7 +2,7 @@ use anser_base::schema::*;
 use sea_orm::DbErr;
 use sea_orm_migration::{SchemaManager, prelude::Table};
 
-anser_base::migrator!("serving_migrations": m001_create_tables, m002_record_lineage);
+anser_base::migrator!("serving_migrations": m001_create_tables, m002_record_lineage, m003_add_programs);
 
 async fn m001_create_tables(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
     let columns = [uuid("id"), uuid("tenant_id"), text("name"), integer("last_version"), time("created_at")];
@@ -48,4 +48,8 @@ async fn m001_create_tables(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
 
 async fn m002_record_lineage(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
     manager.alter_table(Table::alter().table("model_versions").add_column(json_null("lineage")).take()).await
+}
+
+async fn m003_add_programs(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
+    manager.alter_table(Table::alter().table("model_versions").add_column(json_null("program")).take()).await
 }

@@ -11,7 +11,7 @@ use sea_orm::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Serving,
+    Engine, Program, Serving,
     entity::{endpoint, model, version},
     upload,
 };
@@ -32,7 +32,9 @@ pub struct Model {
 pub struct Version {
     pub model: Name,
     pub number: u32,
+    pub engine: Engine,
     pub main_file: String,
+    pub program: Option<Program>,
     pub files: Vec<ModelFile>,
     pub size_bytes: u64,
     pub signature: Option<Signature>,
@@ -58,7 +60,9 @@ impl Version {
         Self {
             model: model.clone(),
             number: row.number.cast_unsigned(),
+            engine: row.program.as_ref().map_or_else(|| Engine::of_plain(row.main_file.as_ref()), |it| it.engine),
             main_file: row.main_file,
+            program: row.program,
             files: row.files.0,
             size_bytes: row.size_bytes.cast_unsigned(),
             signature: row.signature.map(|stored| stored.0),

@@ -82,6 +82,10 @@ impl Options {
         Duration::from_secs(self.idle_timeout_seconds.into())
     }
 
+    pub(crate) fn reason_for_sleep(&self) -> String {
+        format!("scaled to zero after {} s without a request", self.idle_timeout_seconds)
+    }
+
     pub(crate) fn latency_target(&self) -> Duration {
         Duration::from_millis(self.latency_target_ms.into())
     }

@@ -2,14 +2,14 @@
 
 use std::{
     sync::{Arc, atomic::AtomicUsize},
-    time::Instant,
+    time::{Duration, Instant},
 };
 
 use anser_base::{Code, Error, Name, Result, Time};
 use anser_tensor::frame::Slot;
 use foldhash::HashMap;
 use parking_lot::{Mutex, RwLock};
-use tokio::sync::{Semaphore, oneshot};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore, SemaphorePermit, oneshot};
 
 use crate::{
     Relay,
@@ -17,14 +17,16 @@ use crate::{
     home::Home,
     host::{Host, Message},
     link::Launcher,
+    programs::Logs,
     revision::{Revision, State},
     routing::Routing,
     scaling::{MAX_FURTHER_REPLICAS, Scaler},
+    servers::Upstream,
 };
 
-pub(crate) const MAX_WAITING_DEPLOYS: usize = 100;
+const MAX_WAITING_DEPLOYS: usize = 100;
 /// What a tenant's shadow requests may hold at once. Each counts for at least one.
-pub(crate) const SHADOW_MEBIBYTES: usize = 256;
+const SHADOW_MEBIBYTES: usize = 256;
 
 pub(crate) struct Pool {
     pub routes: RwLock<HashMap<Name, Routing>>,
@@ -36,10 +38,11 @@ pub(crate) struct Pool {
     pub bytes: AtomicUsize,
     pub background: Arc<Semaphore>,
     /// Places for deploys, which wait for `changing` one behind another.
-    pub deploys: Semaphore,
-    pub shadows: Arc<Semaphore>,
+    deploys: Semaphore,
+    shadows: Arc<Semaphore>,
     pub further_replicas: Arc<Semaphore>,
     pub tuning: tokio::sync::Mutex<()>,
+    pub logs: Logs,
 }
 
 /// Keeps a revision loaded. Each request holds one, so a replaced revision stays until its last has ended.
@@ -63,7 +66,7 @@ pub(crate) struct Replica {
 
 impl Pool {
     pub fn new(shared: Home) -> Arc<Self> {
-        let (routes, changing, requests, bytes, tuning) = Default::default();
+        let (routes, changing, requests, bytes, tuning, logs) = Default::default();
         Arc::new(Self {
             background: Arc::new(Semaphore::new(shared.launcher.config.engine_threads)),
             deploys: Semaphore::new(MAX_WAITING_DEPLOYS),
@@ -75,6 +78,19 @@ impl Pool {
             requests,
             bytes,
             tuning,
+            logs,
+        })
+    }
+
+    pub fn room_for_shadow(&self, bytes: usize) -> Option<OwnedSemaphorePermit> {
+        let mebibytes = bytes.div_ceil(1 << 20).clamp(1, SHADOW_MEBIBYTES);
+        Arc::clone(&self.shadows).try_acquire_many_owned(mebibytes as u32).ok()
+    }
+
+    pub fn place_for_deploy(&self) -> Result<SemaphorePermit<'_>> {
+        self.deploys.try_acquire().map_err(|_| {
+            let error = Code::RateLimited.because(format!("a tenant can have {MAX_WAITING_DEPLOYS} deploys waiting"));
+            error.retry_after(Duration::from_secs(1))
         })
     }
 
@@ -121,9 +137,9 @@ impl Route {
         Arc::clone(&self.revision)
     }
 
-    /// Like [`Self::look`], for a listing, which must not start a worker that is paid for by the second.
+    /// Like [`Self::look`], for a listing, which must not start a worker of the endpoint's own.
     pub fn glance(&self) -> Arc<Revision> {
-        if self.revision.options.resources.is_empty() { self.look() } else { Arc::clone(&self.revision) }
+        if self.revision.has_own_workers() { Arc::clone(&self.revision) } else { self.look() }
     }
 
     /// Counts a request that has just ended, unless the leader has.
@@ -176,6 +192,13 @@ impl Replica {
 
     pub fn failure(&self) -> Option<String> {
         if let State::Failed(reason) = &*self.state.lock() { Some(reason.clone()) } else { None }
+    }
+
+    /// For a server. It is started if need be.
+    pub async fn upstream(&self) -> Result<Arc<Upstream>> {
+        let (caller, upstream) = oneshot::channel();
+        self.host.send(Message::Call(caller));
+        upstream.await.unwrap_or_else(|_| Err(stopping()))
     }
 
     pub fn submit(&self, job: Job) {

@@ -7,14 +7,17 @@ use std::{
     time::{Duration, Instant},
 };
 
-use anser_base::{EndpointId, Name, Result, Time, VersionId};
+use anser_base::{Code, EndpointId, Name, Result, Time, VersionId};
 use anser_tensor::{
     Execution, Served, Signature, TensorSpec,
     frame::{Control, Slot},
 };
 use parking_lot::Mutex;
 
-use crate::{Batching, Metrics, Options, Resources, Tuning, admission::full, history::Counts, scratch::Findings};
+use crate::{
+    Batching, Engine, Interface, Metrics, Options, Program, Resources, Tuning, admission::full, history::Counts,
+    scratch::Findings,
+};
 
 /// How many times its usual size a batch may be, when its endpoint is behind.
 const MAX_CATCH_UP: usize = 8;
@@ -26,6 +29,7 @@ pub(crate) struct Source {
     pub main_file: PathBuf,
     pub size_bytes: u64,
     pub execution: Execution,
+    pub program: Option<Arc<Program>>,
 }
 
 impl Source {
@@ -48,7 +52,7 @@ pub struct Revision {
     pub signature: Signature,
     pub options: Options,
     pub deployed_at: Time,
-    /// What each replica has, with the defaults filled in. Empty in the shared worker.
+    /// What each replica pays for by time, with the defaults filled in. Empty if only calls are paid for.
     pub resources: Resources,
     pub(crate) endpoint: EndpointId,
     pub(crate) version_id: VersionId,
@@ -172,6 +176,7 @@ impl Revision {
 
     pub(crate) fn unbatched_reason_given<'a>(&self, findings: &'a Findings) -> Option<&'a str> {
         match (self.options.batching, findings) {
+            (_, Findings::Unbatchable(reason)) if self.interface() != Interface::Tensors => Some(reason),
             (Batching::Off, _) => Some("batching is set to off"),
             (Batching::Auto, Findings::Unbatchable(reason)) => Some(reason),
             (Batching::On, Findings::Unbatchable(reason))
@@ -225,8 +230,37 @@ impl Revision {
         Ok(())
     }
 
-    pub fn is_xgboost(&self) -> bool {
-        anser_tensor::frame::is_xgboost(&self.source.main_file)
+    pub fn program(&self) -> Option<&Program> {
+        self.source.program.as_deref()
+    }
+
+    pub fn engine(&self) -> Engine {
+        self.program().map_or_else(|| Engine::of_plain(&self.source.main_file), |program| program.engine)
+    }
+
+    pub fn interface(&self) -> Interface {
+        match self.program().map(|program| program.engine) {
+            Some(Engine::Server) => Interface::Http,
+            Some(Engine::OpenAi) => Interface::OpenAi,
+            _ => Interface::Tensors,
+        }
+    }
+
+    /// Refuses a call of another kind, and says how to call it.
+    pub fn check_interface(&self, used: Interface) -> Result<()> {
+        let name = &self.name;
+        let how = match self.interface() {
+            own if own == used => return Ok(()),
+            Interface::Tensors => format!("takes tensors, as at /v2/models/{name}/infer"),
+            Interface::Http => format!("is a server of your own, at /servers/{name}/"),
+            Interface::OpenAi => "generates text, at /openai/v1/chat/completions and /openai/v1/completions".into(),
+        };
+        Err(Code::InvalidRequest.because(format!("the endpoint '{name}' {how}")))
+    }
+
+    /// Those run under the leader alone.
+    pub(crate) fn has_own_workers(&self) -> bool {
+        !self.resources.is_empty() || self.program().is_some()
     }
 
     pub fn served(&self) -> Served<'_> {

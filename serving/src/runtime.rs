@@ -75,10 +75,15 @@ pub const XGBOOST: Wheel = Wheel {
     companions: &["xgboost_cpu.libs/"],
 };
 
+/// An older Python gets the last release that it has.
+const NUMPY: &str = "numpy<=2.4.6";
+
 #[derive(Debug, thiserror::Error)]
 pub enum FetchError {
     #[error("there is no build for this processor")]
     Processor,
+    #[error("there is no build for that Python")]
+    Interpreter,
     #[error("cannot run python3, whose pip fetches it: {0}")]
     Python(io::Error),
     #[error("pip failed, as shown above")]
@@ -93,6 +98,7 @@ impl Serving {
     /// ONNX Runtime is fetched before the server starts, and the others only once a model needs them.
     pub(crate) async fn fetch_engines_for(&self, source: &Source) -> anser_base::Result<()> {
         let (wheel, folder) = match source.execution.provider {
+            _ if source.program.is_some() => return Ok(()),
             _ if is_xgboost(&source.main_file) => (XGBOOST, self.settings.xgboost.clone()),
             Provider::OpenVino => (OPENVINO, self.settings.openvino.clone()),
             _ => return Ok(()),
@@ -137,23 +143,63 @@ impl Wheel {
         Ok(library)
     }
 
-    /// Through pip, so that a site's own index, proxy and certificates apply.
     fn download(&self, scratch: &Path) -> Result<PathBuf, FetchError> {
         let (Self { package, version, .. }, architecture) = (self, std::env::consts::ARCH);
         let (_, sha256) = self.sha256.iter().find(|(known, _)| *known == architecture).ok_or(FetchError::Processor)?;
-        fs::write(scratch.join("requirements.txt"), format!("{package}=={version} --hash=sha256:{sha256}\n"))?;
-        let status = Command::new("python3")
-            .args(["-m", "pip", "download", "--disable-pip-version-check", "--no-deps", "--only-binary", ":all:"])
-            .args(["--platform", &format!("manylinux_2_28_{architecture}"), "--python-version", "3.11"])
-            .args(["--require-hashes", "--requirement", "requirements.txt", "--dest", "wheel"])
-            .current_dir(scratch)
-            .stdin(Stdio::null())
-            .stdout(io::stderr())
-            .status()
-            .map_err(FetchError::Python)?;
-        if !status.success() {
-            return Err(FetchError::Pip);
-        }
-        Ok(fs::read_dir(scratch.join("wheel"))?.next().ok_or(FetchError::Pip)??.path())
+        let (requirement, platform) =
+            (format!("{package}=={version} --hash=sha256:{sha256}"), format!("manylinux_2_28_{architecture}"));
+        download(&requirement, "3.11", &[platform], scratch)
     }
+}
+
+/// A sandbox's interpreter, as it describes itself.
+#[derive(Debug, serde::Deserialize)]
+pub struct Python {
+    pub minor: u8,
+    pub machine: String,
+    pub musl: bool,
+}
+
+impl Python {
+    /// The wheel of NumPy for it, within `wheels`. It runs only in sandboxes, so it needs no hash.
+    pub fn numpy_in(&self, wheels: &Path) -> Result<PathBuf, FetchError> {
+        let Self { minor, machine, musl } = self;
+        if !(9..=30).contains(minor) || !["x86_64", "aarch64"].contains(&machine.as_str()) {
+            return Err(FetchError::Interpreter);
+        }
+        let (family, tags) = if *musl { ("musllinux", ["_1_2", "_1_1"]) } else { ("manylinux", ["_2_28", "2014"]) };
+        let folder = wheels.join(format!("cp3{minor}-{family}-{machine}"));
+        if !folder.exists() {
+            fs::create_dir_all(wheels)?;
+            let (scratch, platforms) =
+                (tempfile::tempdir_in(wheels)?, tags.map(|tag| format!("{family}{tag}_{machine}")));
+            let wheel = download(NUMPY, &format!("3.{minor}"), &platforms, scratch.path())?;
+            // Another may have been quicker.
+            fs::rename(wheel.parent().unwrap_or(&wheel), &folder)
+                .or_else(|error| folder.exists().then_some(()).ok_or(error))?;
+        }
+        only_file_in(&folder)
+    }
+}
+
+fn only_file_in(folder: &Path) -> Result<PathBuf, FetchError> {
+    Ok(fs::read_dir(folder)?.next().ok_or(FetchError::Pip)??.path())
+}
+
+/// Through pip, so that a site's own index, proxy and certificates apply.
+fn download(requirement: &str, python: &str, platforms: &[String], scratch: &Path) -> Result<PathBuf, FetchError> {
+    fs::write(scratch.join("requirements.txt"), requirement)?;
+    let status = Command::new("python3")
+        .args(["-m", "pip", "download", "--disable-pip-version-check", "--no-deps", "--only-binary", ":all:"])
+        .args(platforms.iter().flat_map(|platform| ["--platform", platform]))
+        .args(["--python-version", python, "--requirement", "requirements.txt", "--dest", "wheel"])
+        .current_dir(scratch)
+        .stdin(Stdio::null())
+        .stdout(io::stderr())
+        .status()
+        .map_err(FetchError::Python)?;
+    if !status.success() {
+        return Err(FetchError::Pip);
+    }
+    only_file_in(&scratch.join("wheel"))
 }

@@ -5,6 +5,7 @@ use std::time::Duration;
 use anser_tensor::{
     Signature, Tensor,
     frame::{self, Control, FrameId, MAX_REASON_BYTES, Outcome, Reply, Report, Slot},
+    probe,
 };
 use sea_orm::FromJsonQueryResult;
 use serde::{Deserialize, Serialize};
@@ -33,16 +34,21 @@ pub(crate) struct Scratch {
     link: Result<Link, String>,
     /// How long one command may take.
     patience: Duration,
+    /// Of what it has loaded.
+    signature: Signature,
 }
 
 impl Scratch {
     pub async fn start(launcher: &Launcher, patience: Duration) -> anser_base::Result<Self> {
-        Ok(Self { link: Ok(launcher.start().await?), patience })
+        Ok(Self { link: Ok(launcher.start().await?), patience, signature: Signature::default() })
     }
 
     pub async fn load(&mut self, source: &Source) -> Result<Signature, String> {
         match self.ask(|out| source.load(SLOT).encode(FRAME, out), self.patience).await? {
-            Reply::Control(Report::Loaded(signature)) => Ok(signature),
+            Reply::Control(Report::Loaded(signature)) => {
+                self.signature = signature.clone();
+                Ok(signature)
+            }
             Reply::Control(report) => Err(reason_in(report)),
             Reply::Ran(_) => Err(SENSELESS.into()),
         }
@@ -52,10 +58,27 @@ impl Scratch {
         let probe = Control::Probe { slot: SLOT, tolerance };
         match self.ask(|out| probe.encode(FRAME, out), PROBE_TIMEOUT.min(self.patience)).await {
             Ok(Reply::Control(Report::Independent(timings))) => Findings::Independent(timings),
+            Ok(Reply::Control(Report::Undecided)) => self.probe_from_here(tolerance).await,
             Ok(Reply::Control(report)) => Findings::Unbatchable(reason_in(report)),
             Ok(Reply::Ran(_)) => Findings::Unbatchable(SENSELESS.into()),
             Err(reason) => Findings::Unbatchable(format!("the check for independent rows could not run: {reason}")),
         }
+    }
+
+    async fn probe_from_here(&mut self, tolerance: Option<f64>) -> Findings {
+        let (signature, patience) = (self.signature.clone(), PROBE_TIMEOUT.min(self.patience));
+        match tokio::time::timeout(patience, probe::check(&signature, tolerance, self)).await {
+            Ok(checked) => checked.map_or_else(Findings::Unbatchable, Findings::Independent),
+            Err(_) => {
+                self.stop().await;
+                Findings::Unbatchable(format!("the check for independent rows took over {} s", patience.as_secs()))
+            }
+        }
+    }
+
+    /// The worker, for further use, unless it has been lost.
+    pub fn into_link(self) -> Option<Link> {
+        self.link.ok()
     }
 
     /// The outputs for one request, and how long the engine took.
@@ -93,8 +116,21 @@ impl Scratch {
     }
 }
 
+impl probe::Subject for Scratch {
+    async fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, String> {
+        Scratch::run(self, inputs).await.map(|(outputs, _)| outputs)
+    }
+}
+
 /// Why a worker did not do as it was asked, in a form that is fit to store and show.
 pub(crate) fn reason_in(report: Report) -> String {
-    let Report::Failed(reason) = report else { return SENSELESS.into() };
-    reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].replace(char::is_control, " ")
+    match report {
+        Report::Failed(reason) => {
+            let is_traceback = reason.contains("  File \"");
+            let is_unfit = |c: char| c.is_control() && !(c == '\n' && is_traceback);
+            reason[..reason.floor_char_boundary(MAX_REASON_BYTES)].replace(is_unfit, " ")
+        }
+        Report::Loaded(_) => "its inputs or outputs are not those that it was deployed with".into(),
+        _ => SENSELESS.into(),
+    }
 }

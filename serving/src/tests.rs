@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anser_base::{Code, Name, PageRequest, RunId, testing::Store};
-use anser_provisioner::{Channel, Exit, Hardware, Worker};
+use anser_provisioner::{Channel, Exit, Hardware, NewProcess, Packages, Process, Worker};
 use anser_tenants::{Limits, Member, Operator};
 use anser_tensor::{
     Signature,
@@ -42,6 +42,18 @@ impl Workers for ScriptedDriver {
     async fn stop(&self, _: RunId) -> Option<Exit> {
         Some(Exit { status: "signal: 11".into(), last_output: String::new() })
     }
+
+    async fn install(&self, _: &Member, _: &Packages) -> Result<()> {
+        unreachable!("no test here runs code")
+    }
+
+    async fn is_installed(&self, _: anser_base::TenantId, _: &Name) -> Result<bool> {
+        unreachable!("no test here runs code")
+    }
+
+    async fn start_process(self: Arc<Self>, _: NewProcess) -> Result<Process> {
+        unreachable!("no test here runs code")
+    }
 }
 
 async fn scripted_worker(mut socket: DuplexStream) -> std::io::Result<()> {
@@ -76,6 +88,9 @@ async fn open(store: &Store) -> Arc<Serving> {
         gpu_library: None,
         xgboost: PathBuf::new(),
         openvino: PathBuf::new(),
+        numpy: PathBuf::new(),
+        python_code: &[],
+        bills_code_by_time: false,
         worker_memory_bytes: 1 << 30,
         worker_threads: 1,
         require_landlock: true,
@@ -109,7 +124,7 @@ async fn upload(serving: &Arc<Serving>, by: &Member, files: &[(&str, &str)]) -> 
             upload.begin_file(path).await?;
             upload.write(contents.as_bytes().to_vec().into()).await?;
         }
-        upload.finish(&model()).await
+        upload.finish(&model(), Default::default()).await
     };
     send.await.map_err(|error| error.code)
 }

@@ -19,7 +19,7 @@ use sea_orm::{
 use tokio::io::AsyncWriteExt;
 
 use crate::{
-    ModelFile, Serving, Version,
+    ModelFile, NewProgram, Serving, Version, engines,
     entity::{model, version},
     models::Files,
     revision::Source,
@@ -31,6 +31,8 @@ const MAX_PATH_BYTES: usize = 200;
 /// Even an empty file or folder takes a block. Beyond a few names, each counts for one against the quota.
 const FREE_NAMES: usize = 16;
 const BLOCK_BYTES: u64 = 4096;
+const REQUIREMENTS: &str = "requirements.txt";
+const MAX_REQUIREMENTS_BYTES: u64 = 120 << 10;
 const MAX_UPLOADS_AT_ONCE: usize = 16;
 /// Above S3's least size of a part. With two parts being written, an upload holds about three.
 const PART_BYTES: usize = 6 << 20;
@@ -101,6 +103,7 @@ impl Serving {
         self: &Arc<Self>,
         by: &Member,
         name: &Name,
+        program: NewProgram,
         (lineage, mut pieces): (Lineage, tokio::sync::mpsc::Receiver<Result<Piece>>),
     ) -> Result<Version> {
         let mut upload = self.begin_upload(by, 0).await?;
@@ -111,7 +114,7 @@ impl Serving {
                 Piece::Bytes(bytes) => upload.write(bytes).await?,
             }
         }
-        upload.finish(name).await
+        upload.finish(name, program).await
     }
 
     fn check_model_size(&self, bytes: u64) -> Result<()> {
@@ -130,6 +133,7 @@ impl Serving {
             main_file: version.main_file.clone().into(),
             size_bytes: version.size_bytes.cast_unsigned(),
             execution: Default::default(),
+            program: version.program.clone().map(Arc::new),
         }
     }
 
@@ -187,13 +191,35 @@ impl Upload {
         Ok(())
     }
 
+    async fn requirements(&self) -> Result<Option<String>> {
+        let Some(file) = self.files.iter().find(|it| it.path.eq_ignore_ascii_case(REQUIREMENTS)) else {
+            return Ok(None);
+        };
+        let refusal = || {
+            Code::InvalidRequest.because(format!("{REQUIREMENTS} must be text of up to {MAX_REQUIREMENTS_BYTES} bytes"))
+        };
+        if file.size_bytes > MAX_REQUIREMENTS_BYTES {
+            return Err(refusal());
+        }
+        let bytes =
+            tokio::fs::read(self.serving.blobs.local_folder(&file_path(self.by.tenant(), self.id, &file.path)?))
+                .await?;
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(&bytes);
+        // So that the same list from another system finds the same environment.
+        let lines = text.lines().map(str::trim_end).filter(|line| !line.is_empty()).flat_map(|line| [line, "\n"]);
+        (!is_malformed && !text.contains('\0')).then(|| Some(lines.collect())).ok_or_else(refusal)
+    }
+
     /// Makes the files the next version of the model `name`, which is created if it is new.
-    pub async fn finish(mut self, name: &Name) -> Result<Version> {
+    pub async fn finish(mut self, name: &Name, program: NewProgram) -> Result<Version> {
         self.end_file().await?;
-        if self.size_bytes == 0 {
+        if self.size_bytes == 0 && !program.is_server() {
             return Err(Code::InvalidRequest.because("the upload is empty"));
         }
-        let main_file = main_file(&self.files)?;
+        program.check_allowed(&self.by)?;
+        let (engine, main_file) = engines::identify(&self.files, &program)?;
+        let requirements = if engine.runs_code() { self.requirements().await? } else { None };
+        let program = program.settle(engine, requirements)?;
         let (serving, tenant_id) = (Arc::clone(&self.serving), self.by.tenant());
         serving.blobs.publish(&version_prefix(tenant_id, self.id)).await?;
         let (transaction, created_at) = (serving.database.write_as_leader().await?, serving.clock.now());
@@ -224,6 +250,7 @@ impl Upload {
             model_id: model.id,
             number: model.last_version,
             main_file,
+            program,
             files: Files(std::mem::take(&mut self.files)),
             size_bytes: self.size_bytes.cast_signed(),
             quota_bytes: self.quota_bytes.cast_signed(),
@@ -316,21 +343,4 @@ fn check_path(path: &str, earlier: &[ModelFile]) -> Result<()> {
         return refuse(format!("is one more than the {MAX_FILES} files that a model may have"));
     }
     Ok(())
-}
-
-/// A file of the usual name, or else the only file, the only ONNX file or the only XGBoost file.
-fn main_file(files: &[ModelFile]) -> Result<String> {
-    let paths = || files.iter().map(|file| file.path.as_str());
-    let named = |name: &str| paths().filter(|path| path.eq_ignore_ascii_case(name)).collect();
-    let ending = |end: &str| paths().filter(|path| path.to_ascii_lowercase().ends_with(end)).collect();
-    let only = paths().filter(|_| files.len() == 1).collect();
-    let choices: [Vec<_>; _] =
-        [named("model.onnx"), named("onnx/model.onnx"), only, ending(".onnx"), ending(".ubj"), named("model.json")];
-    match choices.iter().map(Vec::as_slice).find(|paths| !paths.is_empty()) {
-        Some(&[path]) => Ok(path.to_owned()),
-        Some([first, second, ..]) => Err(Code::InvalidRequest.because(format!(
-            "the upload holds several models, such as '{first}' and '{second}'; send one, or name the main one model.onnx"
-        ))),
-        _ => Err(Code::InvalidRequest.because("the upload holds no .onnx file, no .ubj file and no model.json")),
-    }
 }

@@ -119,6 +119,12 @@ impl Tenants {
         Ok(Member { key: key.cloned().ok_or_else(outsider)?, token: None, user: Some(user) })
     }
 
+    /// For work that goes on after the call that asked for it, as long as that call's key or membership does.
+    pub fn member_with_key(&self, key: KeyId) -> Result<Member> {
+        let key = self.directory.entries.read().keys_by_id.get(&key).cloned().ok_or_else(unknown)?;
+        unexpired(key.expires_at_micros, self.clock.micros()).map(|()| Member { key, token: None, user: None })
+    }
+
     pub(crate) fn sign_in_with(&self, id: SignInId) -> Result<SignedIn> {
         let user = self.directory.entries.read().sign_ins_by_id.get(&id).cloned();
         user.filter(|it| it.0.expires_at_micros > self.clock.micros()).ok_or_else(signed_out)

@@ -7,7 +7,7 @@ use std::sync::{
 
 use anser_base::{Code, Error, KeyId, Name, Result, SignInId, TenantId, Transaction, Unscoped, UserId};
 use foldhash::HashMap;
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use sea_orm::{
     ColumnTrait, ConnectionTrait, QueryFilter,
     sea_query::{Expr, ExprTrait},
@@ -20,6 +20,7 @@ use crate::{
     entity::{api_key, membership, operator_key, revision, sign_in, tenant, user},
     limits::RateLimiter,
     secret::Hash,
+    token_rate::TokenBucket,
     tokens::Signer,
     users::{Email, SignInKind},
 };
@@ -54,6 +55,7 @@ pub(crate) struct LiveTenant {
     pub inference: RateLimiter,
     /// What that has admitted, and other gateways have not been told of.
     pub unreported: AtomicU32,
+    pub tokens: Mutex<TokenBucket>,
     pub refusals: RateLimiter,
     pub management: RateLimiter,
     pub readers: Arc<Semaphore>,
@@ -173,13 +175,14 @@ impl Entries {
         let standing = Standing { suspended, in_arrears, is_deleted: deleted_at.is_some(), limits };
         self.tenant_ids.insert(name.clone(), id);
         let new = || {
-            let (inference, unreported, refusals, management) = Default::default();
+            let (inference, unreported, tokens, refusals, management) = Default::default();
             Arc::new(LiveTenant {
                 id,
                 name,
                 standing: RwLock::new(standing),
                 inference,
                 unreported,
+                tokens,
                 refusals,
                 management,
                 readers: Arc::new(Semaphore::new(READERS_PER_TENANT)),

@@ -20,6 +20,7 @@ mod sharing;
 mod tenant;
 #[cfg(test)]
 mod tests;
+mod token_rate;
 mod tokens;
 pub mod users;
 
@@ -38,6 +39,7 @@ pub use operators::OperatorKey;
 pub use rotation::Rotation;
 pub use secret::{SIGN_IN_PREFIX, Secret};
 pub use tenant::{Tenant, TenantUpdate};
+pub use token_rate::TokenRation;
 pub use tokens::Token;
 
 /// How often to call [`Tenants::refresh`], so that a change made by another process holds within a second.

@@ -13,6 +13,8 @@ use serde::{Deserialize, Serialize};
 pub struct Limits {
     /// For inference. Management calls have a fixed limit of their own.
     pub rate: Option<RateLimit>,
+    /// For generating text.
+    pub tokens_per_minute: Option<u32>,
     pub concurrent_requests: u32,
     pub endpoints: u32,
     pub keys: u32,
@@ -32,6 +34,7 @@ impl Default for Limits {
     fn default() -> Self {
         Self {
             rate: None,
+            tokens_per_minute: None,
             concurrent_requests: 4096,
             endpoints: 1000,
             keys: 1000,
@@ -54,6 +57,7 @@ impl Limits {
         }
         Self {
             rate: pick(self.rate, from.rate, to.rate),
+            tokens_per_minute: pick(self.tokens_per_minute, from.tokens_per_minute, to.tokens_per_minute),
             concurrent_requests: pick(self.concurrent_requests, from.concurrent_requests, to.concurrent_requests),
             endpoints: pick(self.endpoints, from.endpoints, to.endpoints),
             keys: pick(self.keys, from.keys, to.keys),

@@ -16,12 +16,24 @@ pub struct Charge {
     pub(super) hold: Hold,
 }
 
+/// The tokens of one request to a language model.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub struct Generated {
+    pub input: u64,
+    pub output: u64,
+}
+
 impl Charge {
     /// Says what the request used. No more tokens count than were reserved, and engine time only if some was.
     pub fn count(&mut self, tokens: u64, engine_time: Duration) {
-        let [requests, most_tokens, expected_nanos] = self.hold.steps;
+        let [requests, most_tokens, expected_nanos, input, output] = self.hold.steps;
         let nanos = if expected_nanos > 0 { engine_time.as_nanos() as u64 } else { 0 };
-        self.resize([requests, tokens.min(most_tokens), nanos]);
+        self.resize([requests, tokens.min(most_tokens), nanos, input, output]);
+    }
+
+    pub fn count_generated(&mut self, used: Generated) {
+        let [requests, tokens, nanos, input, output] = self.hold.steps;
+        self.resize([requests, tokens, nanos, used.input.min(input), used.output.min(output)]);
     }
 
     fn resize(&mut self, steps: Steps) {

@@ -10,7 +10,7 @@ use std::{sync::Arc, time::Duration};
 
 use anser_base::{Code, Database, Error, KeyId, Money, Result, SourceId, TenantId, Unscoped};
 use anser_tenants::Member;
-pub use charge::Charge;
+pub use charge::{Charge, Generated};
 pub(crate) use handback::MAX_SHORTAGES;
 pub(crate) use lease::{Budget, Limit};
 use parking_lot::Mutex;
@@ -69,12 +69,18 @@ impl Billing {
         let nanos = engine_time.map_or(0, |time| time.max(LEAST_ENGINE_TIME).as_nanos() as u64);
         let mut charge =
             Charge { wallet: self.wallet(member.tenant())?, key: member.key(), source, hold: Hold::default() };
-        self.extend(&mut charge, [1, 0, nanos]).await.map(|()| charge)
+        self.extend(&mut charge, [1, 0, nanos, 0, 0]).await.map(|()| charge)
     }
 
     /// Adds the most tokens that the request can use. [`Charge::count`] gives back the rest.
     pub async fn reserve_tokens(self: &Arc<Self>, charge: &mut Charge, most: u64) -> Result<()> {
-        self.extend(charge, [0, most, 0]).await
+        self.extend(charge, [0, most, 0, 0, 0]).await
+    }
+
+    /// Raises what is set aside for generating text to `most`. [`Charge::count_generated`] gives back the rest.
+    pub async fn reserve_generated(self: &Arc<Self>, charge: &mut Charge, most: Generated) -> Result<()> {
+        let [.., input, output] = charge.hold.steps;
+        self.extend(charge, [0, 0, 0, most.input.saturating_sub(input), most.output.saturating_sub(output)]).await
     }
 
     async fn extend(self: &Arc<Self>, Charge { wallet, key, hold, .. }: &mut Charge, more: Steps) -> Result<()> {

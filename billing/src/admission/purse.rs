@@ -10,9 +10,10 @@ use crate::{Meter, Qps, pricing::Terms};
 
 const MINUTE_MICROS: i64 = 60_000_000;
 /// The meters that a request can use.
-pub(crate) const METERS: [Meter; 3] = [Meter::Requests, Meter::Tokens, Meter::InferenceSeconds];
+pub(crate) const METERS: [Meter; 5] =
+    [Meter::Requests, Meter::Tokens, Meter::InferenceSeconds, Meter::InputTokens, Meter::OutputTokens];
 /// For each of [`METERS`].
-pub(crate) type Steps = [u64; 3];
+pub(crate) type Steps = [u64; METERS.len()];
 
 /// Whose budget: a key's, or with none the tenant's.
 pub(crate) type Holder = Option<KeyId>;
@@ -40,7 +41,7 @@ pub(crate) struct Hold {
     pub steps: Steps,
     pub amount: Money,
     pub is_on_key: bool,
-    unit_prices: [Money; 3],
+    unit_prices: [Money; METERS.len()],
     excess_price: Money,
 }
 

@@ -139,6 +139,8 @@ fn subject(item: Item, term: &Term) -> String {
     let name = match product.meter {
         Meter::Requests => "Requests",
         Meter::Tokens => "Tokens",
+        Meter::InputTokens => "Input tokens",
+        Meter::OutputTokens => "Output tokens",
         Meter::InferenceSeconds => "Inference seconds",
         Meter::GpuHours => "GPU hours",
         Meter::CpuHours => "CPU hours",

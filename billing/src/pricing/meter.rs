@@ -18,6 +18,8 @@ pub enum Meter {
     CpuHours = 5,
     MemoryGibHours = 6,
     StorageGibMonths = 7,
+    InputTokens = 8,
+    OutputTokens = 9,
 }
 
 impl Meter {
@@ -29,7 +31,7 @@ impl Meter {
     /// Usage is counted in whole steps, of which this many make the unit that is priced.
     pub fn steps_per_unit(self, month: Month) -> u64 {
         match self {
-            Self::Requests | Self::Tokens => 1,
+            Self::Requests | Self::Tokens | Self::InputTokens | Self::OutputTokens => 1,
             // Nanoseconds.
             Self::InferenceSeconds => 1_000_000_000,
             // A thousandth of a device for a second.

@@ -7,12 +7,13 @@ use anser_client::{
 };
 use anyhow::{Context, Result};
 
-use super::{Output, endpoints, hub::Repository, model_files, output};
+use super::{Output, endpoints, hub::Repository, model_files, output, program};
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// An ONNX or XGBoost file, a folder that holds one, hf://OWNER/NAME[@REVISION], a job's output as job://NAME[/PATH], or that of a sweep's best trial as sweep://NAME[/PATH]
-    path: PathBuf,
+    /// A model's file, a folder with a model or a handler.py, hf://OWNER/NAME[@REVISION], a job's output as job://NAME[/PATH], or that of a sweep's best trial as sweep://NAME[/PATH]
+    #[arg(required_unless_present_any = ["image", "preset", "command"])]
+    path: Option<PathBuf>,
     /// The name of the endpoint and of its model [default: that of the file or folder]
     #[arg(long)]
     name: Option<Name>,
@@ -21,6 +22,8 @@ pub struct Args {
     hf_token: Option<String>,
     #[command(flatten)]
     options: Options,
+    #[command(flatten)]
+    program: program::Options,
 }
 
 /// An option that is left out keeps its value. The defaults are for a new endpoint.
@@ -65,7 +68,7 @@ pub struct Options {
     /// Memory for each replica, such as 2Gi
     #[arg(long, value_name = "SIZE")]
     memory: Option<bytesize::ByteSize>,
-    /// A GPU for each replica, or a fraction of one
+    /// A GPU for each replica, a fraction of one, or for code several
     #[arg(long, value_name = "SHARE", value_parser = amount)]
     gpu: Option<f64>,
     /// [default: the first that the server offers]
@@ -107,7 +110,13 @@ impl Options {
 
 impl Args {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        if let Some((kind @ ("job" | "sweep"), address)) = self.path.to_str().and_then(|path| path.split_once("://")) {
+        let program = self.program.into_program(self.path.is_some());
+        let Some(path) = self.path else {
+            let name = self.name.context("give the endpoint a name with --name")?;
+            let version = client.upload_program(name.as_str(), &[], program.as_ref(), drop).await?.version;
+            return serve(client, name.as_str(), version, self.options, out).await;
+        };
+        if let Some((kind @ ("job" | "sweep"), address)) = path.to_str().and_then(|path| path.split_once("://")) {
             let (source, within) = address.split_once('/').unwrap_or((address, ""));
             let stem = std::path::Path::new(within).file_stem().map_or(source.into(), |stem| stem.to_string_lossy());
             let name = self.name.map_or_else(|| stem.parse().context("give the endpoint a name with --name"), Ok)?;
@@ -115,18 +124,19 @@ impl Args {
                 "sweep" => client.sweep(source).await?.best.context("no trial of the sweep has succeeded")?.job,
                 _ => source.into(),
             };
-            return from_job(client, &job, Some(within.into()), name.as_str(), self.options, out).await;
+            let model = TrainedModel { model: name.to_string(), path: Some(within.into()), program };
+            return from_job(client, &job, &model, self.options, out).await;
         }
-        let repository = self.path.to_str().and_then(|path| path.strip_prefix("hf://"));
+        let repository = path.to_str().and_then(|path| path.strip_prefix("hf://"));
         let repository = repository.map(|address| Repository::new(address, self.hf_token)).transpose()?;
         let download = tempfile::tempdir()?;
-        let path = repository.as_ref().map_or(self.path, |repository| download.path().join(&repository.name));
+        let path = repository.as_ref().map_or(path.clone(), |repository| download.path().join(&repository.name));
         // A server that refuses a large upload hangs up on it, which would hide a wrong key.
         client.whoami().await?;
         if let Some(repository) = repository {
             repository.download_into(&path).await?;
         }
-        let (files, bytes) = model_files::find(&path)?;
+        let (files, bytes) = model_files::find(&path, program.as_ref().is_some_and(program::is_server))?;
         let name = match self.name {
             Some(name) => name.to_string(),
             None => default_name(&path).context("give the endpoint a name with --name")?.to_string(),
@@ -134,7 +144,8 @@ impl Args {
 
         let bar = output::progress("Uploading".into(), bytes)?;
         let sent = bar.clone();
-        let version = client.upload(&name, &files, move |bytes| sent.inc(bytes)).await?.version;
+        let version =
+            client.upload_program(&name, &files, program.as_ref(), move |bytes| sent.inc(bytes)).await?.version;
 
         bar.finish_and_clear();
         serve(client, &name, version, self.options, out).await
@@ -142,20 +153,13 @@ impl Args {
 }
 
 /// The server copies the files, and records the job with the version.
-pub async fn from_job(
-    client: &Client,
-    job: &str,
-    path: Option<String>,
-    name: &str,
-    options: Options,
-    out: Output,
-) -> Result<()> {
-    let version = client.keep_job_model(job, &TrainedModel { model: name.into(), path }).await?.version;
-    serve(client, name, version, options, out).await
+pub async fn from_job(client: &Client, job: &str, model: &TrainedModel, options: Options, out: Output) -> Result<()> {
+    let version = client.keep_job_model(job, model).await?.version;
+    serve(client, &model.model, version, options, out).await
 }
 
 async fn serve(client: &Client, name: &str, version: u32, options: Options, out: Output) -> Result<()> {
-    let spinner = output::spinner("Loading the model")?;
+    let spinner = output::spinner("Loading the model, and installing what it needs")?;
     let deployed = client.deploy(name, &options.with(Some(name.into()), Some(version))).await;
     drop(spinner);
     if let Err(Error::Refused { .. }) = deployed {

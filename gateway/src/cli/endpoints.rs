@@ -2,9 +2,10 @@ use std::time::Duration;
 
 use anser_client::{
     Client,
-    types::{Endpoint, EndpointMetrics, MetricPoint, MetricSeries, TensorSpec},
+    types::{Endpoint, EndpointMetrics, Engine, LogQuery, MetricPoint, MetricSeries, TensorSpec},
 };
 use anyhow::Result;
+use futures_util::TryStreamExt;
 
 use super::{
     deploy::Options,
@@ -35,6 +36,13 @@ pub enum Command {
     Rollback { name: String },
     /// Show the last hour's rate, errors, queue time, run time and batch size
     Metrics { name: String },
+    /// Print what the replicas of a Python model or an own server have printed lately
+    Logs {
+        name: String,
+        /// Go on until the endpoint is deleted
+        #[arg(long, short)]
+        follow: bool,
+    },
     /// Delete an endpoint, and keep its model
     Delete { name: String },
 }
@@ -66,6 +74,13 @@ impl Command {
             Self::Promote { name } => out.show(&client.promote(&name).await?, |it| describe_deployed(client, it)),
             Self::Rollback { name } => out.show(&client.roll_back(&name).await?, |it| describe_deployed(client, it)),
             Self::Metrics { name } => out.show(&client.metric_series(&name).await?, describe_series),
+            Self::Logs { name, follow } => {
+                let mut log = client.endpoint_log(&name, &LogQuery { offset: None, follow: Some(follow) }).await?;
+                while let Some(chunk) = log.try_next().await? {
+                    output::write(&chunk)?;
+                }
+                Ok(())
+            }
             Self::Delete { name } => {
                 client.delete_endpoint(&name).await?;
                 out.done(format!("Deleted the endpoint {name}."))
@@ -109,8 +124,13 @@ fn describe(client: &Client, endpoint: &Endpoint) -> String {
     )
 }
 
-fn essentials(client: &Client, endpoint: &Endpoint) -> [(&'static str, String); 5] {
-    let tensors = |specs: &[TensorSpec]| {
+fn essentials(client: &Client, endpoint: &Endpoint) -> Vec<(&'static str, String)> {
+    let Endpoint { name, engine, signature, .. } = endpoint;
+    let is_plain = matches!(engine, Engine::Onnx | Engine::Xgboost);
+    let tensors = |specs: &[TensorSpec], is_open| {
+        if is_open {
+            return "any".into();
+        }
         specs
             .iter()
             .map(|spec| format!("{} {} {:?}", spec.name, spec.datatype, spec.shape))
@@ -122,7 +142,7 @@ fn essentials(client: &Client, endpoint: &Endpoint) -> [(&'static str, String); 
         None => format!("up to {} rows, and just now {}", endpoint.max_batch_rows, endpoint.batch_size),
     };
     let worker = endpoint.resources.as_ref().map_or_else(
-        || "the shared worker".into(),
+        || if is_plain { "the shared worker" } else { "sandboxes of its own" }.into(),
         |it| {
             let gpu: String = it.gpu_type.iter().map(|kind| format!(", {} {kind}", it.gpu)).collect();
             let place = if it.isolation == anser_client::types::Isolation::Vm { " in VMs" } else { "" };
@@ -130,13 +150,21 @@ fn essentials(client: &Client, endpoint: &Endpoint) -> [(&'static str, String); 
         },
     );
     let tuned = if endpoint.tuned_at.is_some() { ", tuned" } else { "" };
-    [
-        ("URL", format!("{}/v2/models/{}/infer", client.url(), endpoint.name)),
-        ("Inputs", tensors(&endpoint.signature.inputs)),
-        ("Outputs", tensors(&endpoint.signature.outputs)),
-        ("Batching", batching),
-        ("Runs on", format!("{}{tuned}, in {worker}", super::tune::execution(&endpoint.execution))),
-    ]
+    let runs_on = match is_plain {
+        true => format!("{}{tuned}, in {worker}", super::tune::execution(&endpoint.execution)),
+        false => format!("{}, in {worker}", output::word(engine)),
+    };
+    let calls = match engine {
+        Engine::Server => vec![("URL", format!("{}/servers/{name}/", client.url()))],
+        Engine::Openai => vec![("URL", format!("{}/openai/v1, as the model {name}", client.url()))],
+        _ => vec![
+            ("URL", format!("{}/v2/models/{name}/infer", client.url())),
+            ("Inputs", tensors(&signature.inputs, signature.open_inputs)),
+            ("Outputs", tensors(&signature.outputs, signature.open_outputs)),
+            ("Batching", batching),
+        ],
+    };
+    calls.into_iter().chain([("Runs on", runs_on)]).collect()
 }
 
 fn rollout(endpoint: &Endpoint) -> impl Iterator<Item = (&'static str, String)> {

@@ -16,6 +16,7 @@ mod models;
 mod operator;
 mod output;
 mod profile;
+mod program;
 mod serve;
 mod tenants;
 mod tune;
@@ -74,6 +75,9 @@ enum Command {
         /// Fetch its build for GPUs instead
         #[arg(long, conflicts_with_all = ["xgboost", "openvino"])]
         gpu: bool,
+        /// Fetch NumPy's wheel for this Python instead, such as 3.11
+        #[arg(long, value_name = "PYTHON", conflicts_with_all = ["xgboost", "openvino", "gpu"])]
+        numpy: Option<String>,
         #[command(flatten)]
         settings: Settings,
     },
@@ -117,7 +121,7 @@ enum ClientCommand {
     /// Show whom the key stands for
     Whoami,
     /// Upload a model and serve it
-    Deploy(deploy::Args),
+    Deploy(Box<deploy::Args>),
     /// Find the fastest way to run an endpoint, and use it
     Tune(tune::Args),
     /// Call an endpoint
@@ -271,11 +275,12 @@ impl Command {
         match self {
             Self::Demo(args) => demo::run(args).await,
             Self::Serve(settings) => serve::run(&settings).await,
-            Self::Runtime { xgboost, openvino, gpu, settings } => {
-                let path = match (xgboost, openvino, gpu) {
+            Self::Runtime { xgboost, openvino, gpu, numpy, settings } => {
+                let path = match (xgboost, openvino, gpu, numpy) {
+                    (.., Some(python)) => settings.engines.fetch_numpy(settings.data_dir(), &python),
                     (true, ..) => settings.engines.fetch_xgboost(settings.data_dir()),
-                    (_, true, _) => settings.engines.fetch_openvino(settings.data_dir()),
-                    (.., true) => settings.engines.onnxruntime_gpu(),
+                    (_, true, ..) => settings.engines.fetch_openvino(settings.data_dir()),
+                    (.., true, _) => settings.engines.onnxruntime_gpu(),
                     _ => settings.engines.onnxruntime(),
                 }?;
                 out.show(&serde_json::json!({"path": path.to_string_lossy()}), |_| path.display().to_string())

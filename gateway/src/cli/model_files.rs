@@ -8,6 +8,7 @@ use std::{
 };
 
 use anser_client::LocalFile;
+use anser_serving::{FRAMEWORK_ENDINGS, HANDLER_FILE};
 use anser_tensor::frame::is_xgboost;
 use anser_worker::onnx::{OnnxError, Outline};
 use anyhow::{Context, Result, bail, ensure};
@@ -18,20 +19,29 @@ const LABELS: &str = "labels.txt";
 const COMPANIONS: [&str; 6] =
     [TOKENIZER, "task.json", "tokenizer_config.json", "config.json", "sentence_bert_config.json", "modules.json"];
 
-/// The files, and their size in all.
-pub fn find(path: &Path) -> Result<(Vec<LocalFile>, u64)> {
+/// The files, and their size in all. A server gets them as they are.
+pub fn find(path: &Path, is_for_server: bool) -> Result<(Vec<LocalFile>, u64)> {
     let kind = path.metadata().with_context(|| format!("cannot read {}", path.display()))?;
     ensure!(kind.is_dir() || kind.is_file(), "{} is neither a file nor a folder", path.display());
-    let files = if kind.is_dir() { in_folder(path)? } else { with_external_data(path)? };
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let files = match () {
+        () if kind.is_dir() => in_folder(path, is_for_server)?,
+        () if is_for_server => vec![LocalFile { name: sendable(path, Path::new(&*name))?, path: path.into() }],
+        () if name == "saved_model.pb" => in_folder(&folder_of(path)?, false)?,
+        () => with_companions(path)?,
+    };
     ensure!(!files.is_empty(), "{} holds no files", path.display());
     let bytes = files.iter().map(|file| file.path.metadata().map(|kind| kind.len())).sum::<Result<_, _>>()?;
     Ok((files, bytes))
 }
 
-/// Leaves out hidden files and folders, such as `.git`. Of a repository of Hugging Face, takes only what is needed.
-fn in_folder(folder: &Path) -> Result<Vec<LocalFile>> {
-    let visible =
-        |entry: &walkdir::DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
+/// Leaves out hidden files and folders, such as `.git`, and what Python has made. Of a repository of Hugging Face, takes only what is needed.
+fn in_folder(folder: &Path, is_for_server: bool) -> Result<Vec<LocalFile>> {
+    let is_clutter = |entry: &walkdir::DirEntry| {
+        let (name, is_environment) = (entry.file_name(), entry.path().join("pyvenv.cfg").exists());
+        name.as_encoded_bytes().starts_with(b".") || name == "__pycache__" || is_environment
+    };
+    let visible = |entry: &walkdir::DirEntry| entry.depth() == 0 || !is_clutter(entry);
     let mut paths = Vec::new();
     for entry in WalkDir::new(folder).sort_by_file_name().into_iter().filter_entry(visible) {
         let entry = entry?;
@@ -40,7 +50,8 @@ fn in_folder(folder: &Path) -> Result<Vec<LocalFile>> {
         }
     }
     let names: Vec<_> = paths.iter().filter_map(|path| path.to_str()).collect();
-    if let Some((main, companions)) = needed(&names).filter(|(_, companions)| companions.contains(&TOKENIZER)) {
+    let has_code = is_for_server || names.contains(&HANDLER_FILE);
+    if let Some((main, companions)) = needed(&names).filter(|(_, others)| others.contains(&TOKENIZER) && !has_code) {
         // The model is read only once it is known to be the folder's own.
         inside(folder, main.as_ref())?;
         let weights = external_data(folder, main)?;
@@ -79,12 +90,37 @@ fn external_files(model: &Path) -> Result<BTreeSet<PathBuf>> {
     }
 }
 
-fn with_external_data(model: &Path) -> Result<Vec<LocalFile>> {
-    let extension =
-        model.extension().filter(|_| is_xgboost(model)).map_or("onnx".into(), |it| it.to_string_lossy().to_lowercase());
-    let mut files = vec![LocalFile { name: format!("model.{extension}"), path: model.to_owned() }];
-    let folder = std::path::absolute(model)?.parent().map(PathBuf::from).unwrap_or_default();
-    for name in external_files(model)? {
+fn folder_of(file: &Path) -> Result<PathBuf> {
+    Ok(std::path::absolute(file)?.parent().map(PathBuf::from).unwrap_or_default())
+}
+
+/// One file, under a name that tells its engine, and those beside it that it cannot do without.
+fn with_companions(model: &Path) -> Result<Vec<LocalFile>> {
+    let (folder, extension) =
+        (folder_of(model)?, model.extension().unwrap_or_default().to_string_lossy().to_lowercase());
+    let is_frameworks = FRAMEWORK_ENDINGS.iter().any(|(_, ends)| ends.contains(&&*format!(".{extension}")));
+    let same_stem = |extension| PathBuf::from(model.with_extension(extension).file_name().unwrap_or_default());
+    let first_of = |names: &[PathBuf], sent_as: &dyn Fn(&Path) -> String| {
+        let found = names.iter().find(|name| folder.join(name).is_file());
+        found.map(|name| inside(&folder, name).map(|file| LocalFile { name: sent_as(name), ..file })).transpose()
+    };
+    let as_model = |name: &Path| format!("model.{}", name.extension().unwrap_or_default().to_string_lossy());
+    let as_it_is = |name: &Path| name.to_string_lossy().into_owned();
+    let companion = match &*extension {
+        "py" => first_of(&["requirements.txt".into()], &as_it_is)?,
+        "caffemodel" => first_of(&[same_stem("prototxt"), "deploy.prototxt".into()], &as_model)?,
+        "pdiparams" => first_of(&[same_stem("json"), same_stem("pdmodel")], &as_model)?,
+        "pdmodel" | "json" => first_of(&[same_stem("pdiparams")], &as_model)?,
+        _ => None,
+    };
+    let name = match &*extension {
+        "py" => HANDLER_FILE.into(),
+        _ if is_frameworks || is_xgboost(model) || extension == "pdmodel" => format!("model.{extension}"),
+        _ => "model.onnx".into(),
+    };
+    let is_onnx = name == "model.onnx";
+    let mut files = Vec::from_iter([LocalFile { name, path: model.to_owned() }].into_iter().chain(companion));
+    for name in is_onnx.then(|| external_files(model)).transpose()?.unwrap_or_default() {
         files.push(
             inside(&folder, &name)
                 .with_context(|| format!("the model needs the external data file '{}'", name.display()))?,
@@ -110,7 +146,11 @@ fn inside(folder: &Path, name: &Path) -> Result<LocalFile> {
         bail!("{} is a link that leads outside the model's folder; copy the file there instead", given.display());
     }
     ensure!(path.is_file(), "{} is not a plain file", given.display());
-    // A form cannot carry these in a file's name.
+    Ok(LocalFile { name: sendable(&given, name)?, path })
+}
+
+/// A form cannot carry every character in a file's name.
+fn sendable(given: &Path, name: &Path) -> Result<String> {
     let name = name.to_str().filter(|name| !name.contains(|c: char| c.is_control() || "\"\\".contains(c)));
-    Ok(LocalFile { name: name.with_context(|| format!("{given:?} has a name that cannot be sent"))?.into(), path })
+    Ok(name.with_context(|| format!("{given:?} has a name that cannot be sent"))?.into())
 }

@@ -65,11 +65,24 @@ fn describe(it: &ModelVersion) -> String {
     let mut fields = vec![
         ("Version", format!("{} of {}", it.version, it.model)),
         ("Uploaded", output::time(&it.created_at)),
+        ("Engine", output::word(it.engine)),
         (
             "Files",
             lines(it.files.iter().map(|file| format!("{}, {}", file.path, output::size(file.size_bytes))).collect()),
         ),
     ];
+    if let Some(it) = it.program.clone() {
+        fields.extend([
+            ("Preset", it.preset.map(output::word).unwrap_or_default()),
+            ("Starts", it.command.join(" ")),
+            ("Image", it.image.unwrap_or_default()),
+            ("Environment", it.environment.unwrap_or_default()),
+            (
+                "Health",
+                it.port.zip(it.health_path).map(|(port, path)| format!("{path} on port {port}")).unwrap_or_default(),
+            ),
+        ]);
+    }
     if let Some(it) = it.lineage.clone() {
         fields.extend([
             ("Job", it.job),

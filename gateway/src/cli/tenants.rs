@@ -83,6 +83,9 @@ pub struct LimitArgs {
     /// Lift the rate limit
     #[arg(long, conflicts_with_all = ["rate", "burst"])]
     no_rate_limit: bool,
+    /// Tokens of chat and completions, in and out, or none
+    #[arg(long, value_name = "N", value_parser = limit::<u32>)]
+    tokens_per_minute: Option<Limit<u32>>,
     /// Inference requests that may wait or run at once
     #[arg(long, value_name = "N")]
     max_concurrent_requests: Option<u32>,
@@ -140,6 +143,7 @@ impl LimitArgs {
         LimitsUpdate {
             requests_per_second: if self.no_rate_limit { Some(None) } else { self.rate.map(Some) },
             burst: self.burst,
+            tokens_per_minute: self.tokens_per_minute.map(|limit| limit.0),
             concurrent_requests: self.max_concurrent_requests,
             endpoints: self.max_endpoints,
             keys: self.max_keys,
@@ -232,6 +236,7 @@ fn describe(tenant: &Tenant) -> String {
             "Rate limit",
             rate.map_or_else(|| "none".into(), |(rate, burst)| format!("{rate} a second, in bursts of {burst}")),
         ),
+        ("Tokens per minute", limits.tokens_per_minute.map_or_else(|| "no limit".into(), |most| most.to_string())),
         ("Concurrent requests", limits.concurrent_requests.to_string()),
         ("Endpoints", limits.endpoints.to_string()),
         ("Keys", limits.keys.to_string()),

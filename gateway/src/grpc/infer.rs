@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use anser_base::{Error, Result};
-use anser_serving::{Permit, Share};
+use anser_serving::{Interface, Permit, Share};
 use anser_tenants::{Member, Permission};
 use anser_tensor::oip::{
     self,
@@ -19,7 +19,7 @@ use tonic::{
 
 use super::wire;
 use crate::{
-    inference::{INLINE_BYTES, invalid, is_large},
+    inference::{INLINE_BYTES, expect, invalid, is_large},
     server::App,
 };
 
@@ -127,16 +127,14 @@ impl AsRef<[u8]> for Unsent {
 
 async fn infer(app: &App, member: &Member, envelope: Envelope) -> Result<(InferResponse, Permit)> {
     let version = Some(&*envelope.model_version).filter(|version| !version.is_empty());
-    let (permit, charge) = app.admit(member, &envelope.model_name, version).await?;
+    let (permit, charge) = app.admit(member, &envelope.model_name, version, Interface::Tensors).await?;
     permit.hold(envelope.footprint())?;
 
     let (slow, held) = (envelope.typed_bytes > INLINE_BYTES, permit.clone());
     let decode = move || envelope.decode(&held.revision().signature).map_err(invalid);
     let oip::Request { inputs, timeout, wanted } = permit.work(slow, decode).await?;
 
-    if wanted.classifies() {
-        permit.expect_overhead(oip::classified_size);
-    }
+    expect(&permit, &wanted);
     let outputs = app.infer(&permit, charge, inputs, timeout).await?;
 
     let (slow, held) = (wanted.classifies() && is_large(&permit, &outputs), permit.clone());

@@ -14,7 +14,7 @@ use utoipa::ToSchema;
 #[error(transparent)]
 pub struct Problem(#[from] pub Error);
 
-/// For the Open Inference Protocol and TensorFlow Serving.
+/// For the Open Inference Protocol, TensorFlow Serving and tenants' own servers.
 #[derive(Debug, thiserror::Error)]
 #[error(transparent)]
 pub struct InferenceError(#[from] pub Error);
@@ -57,7 +57,7 @@ pub enum Protocol {
 impl Protocol {
     pub fn of(path: &str) -> Self {
         match path.split('/').nth(1) {
-            Some("v1" | "v2") => Self::Inference,
+            Some("v1" | "v2" | "servers") => Self::Inference,
             Some("openai") => Self::OpenAi,
             _ => Self::Management,
         }
@@ -74,6 +74,17 @@ impl Protocol {
 
 impl ResponseError for OpenAiError {
     fn error_response(&self) -> HttpResponse {
+        head(&self.0).json(self.body())
+    }
+}
+
+impl OpenAiError {
+    /// For a stream that has begun.
+    pub fn as_event(&self) -> String {
+        format!("data: {}\n\n", serde_json::json!(self.body()))
+    }
+
+    fn body(&self) -> OpenAiErrorBody {
         let Error { code, message, .. } = &self.0;
         let kind = match code.status() {
             401 => "authentication_error",
@@ -84,7 +95,7 @@ impl ResponseError for OpenAiError {
             _ => "invalid_request_error",
         };
         let error = OpenAiDetail { message: message.clone(), r#type: kind, param: None, code: code.into() };
-        head(&self.0).json(OpenAiErrorBody { error })
+        OpenAiErrorBody { error }
     }
 }
 

@@ -1,4 +1,4 @@
-//! Passing management calls, and those for workspaces, to the leader.
+//! Passing management calls, and those for workspaces and for tenants' own servers, to the leader.
 
 use std::sync::atomic::Ordering::Relaxed;
 
@@ -20,6 +20,17 @@ pub async fn venue(app: &App) -> Result<Venue> {
         return Err(error.retry_after(std::time::Duration::from_secs(1)));
     }
     app.cluster.venue().await
+}
+
+/// The leader's reply, unless this gateway leads. It needs no database, and does not hold the lead for the call.
+pub async fn unless_leading(app: &App, request: &HttpRequest, body: &mut Payload) -> Result<Option<HttpResponse>> {
+    if app.cluster.is_leading() {
+        return Ok(None);
+    }
+    match Box::pin(app.cluster.venue()).await? {
+        Venue::Here(_) => Ok(None),
+        Venue::Leader(leader) => Box::pin(pass(app, *leader, request, body.take())).await.map(Some),
+    }
 }
 
 pub async fn pass(

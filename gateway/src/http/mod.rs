@@ -16,6 +16,7 @@ mod peer;
 mod pipe;
 pub mod portal;
 pub mod render;
+mod servers;
 mod tf_serving;
 mod transfer;
 pub mod workspace_origin;
@@ -47,6 +48,8 @@ const KEEP_ALIVE: Duration = Duration::from_secs(75);
 const STALLED_READER_MILLIS: u32 = 60_000;
 /// The default of 256 would let as many silent clients keep all others out.
 const HANDSHAKES_PER_THREAD: usize = 25_000;
+/// Keeps a proxy before us from holding a stream back.
+const UNBUFFERED: (&str, &str) = ("x-accel-buffering", "no");
 /// How long a stop waits for management calls.
 const SHUTDOWN_SECONDS: u64 = 5;
 
@@ -105,6 +108,7 @@ fn routes(config: &mut ServiceConfig) {
     config.service(scope("/v1/models").configure(tf_serving::routes));
     config.service(scope("/openai/v1").configure(openai::routes));
     config.map(workspace_origin::routes);
+    config.map(servers::routes);
     config.map(peer::routes);
     config.service(scope("/api/v1").wrap(from_fn(api::gate)).configure(api::routes));
     config.service(healthz);

@@ -37,7 +37,9 @@ pub fn call<S: Service<ServiceRequest, Response = ServiceResponse, Error = Error
         request.headers_mut().insert(ID_HEADER, id);
     }
     // The gateway that it came through counts it.
-    let (is_counted, handler) = (asked.is_none() || !super::peer::is_from_peer(request.request()), next.call(request));
+    let may_be_passed_on = matches!(api, Api::Management | Api::Openai | Api::Server);
+    let (is_counted, handler) =
+        (!may_be_passed_on || !super::peer::is_from_peer(request.request()), next.call(request));
     async move {
         let outcome = match &visit {
             Some(visit) => visit.within(pin!(handler)).await,

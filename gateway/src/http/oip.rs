@@ -6,7 +6,7 @@ use actix_web::{
     HttpRequest, HttpResponse, dev, get, post,
     web::{self, Data, Payload},
 };
-use anser_serving::Revision;
+use anser_serving::{Interface, Revision};
 use anser_tensor::oip;
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -18,7 +18,7 @@ use super::{
     transfer::{self, JSON_LENGTH, Received},
 };
 use crate::{
-    inference::{check_ready, triton},
+    inference::{check_ready, expect, triton},
     server::App,
 };
 
@@ -38,7 +38,7 @@ inference_on_an_endpoint! {
 
 async fn run(app: &App, request: &HttpRequest, payload: &mut dev::Payload) -> Result<HttpResponse> {
     let (name, version) = endpoint_in(request);
-    let (permit, charge) = app.admit(&auth::member(app, request)?, name, version).await?;
+    let (permit, charge) = app.admit(&auth::member(app, request)?, name, version, Interface::Tensors).await?;
     let json_length = body::length_in(request, &JSON_LENGTH)?;
     let body = Received::read(request, payload, app.max_request_bytes, &permit).await?;
 
@@ -48,9 +48,7 @@ async fn run(app: &App, request: &HttpRequest, payload: &mut dev::Payload) -> Re
     };
     let oip::Request { inputs, timeout, wanted } = permit.work(slow, decode).await?;
 
-    if wanted.classifies() {
-        permit.expect_overhead(oip::classified_size);
-    }
+    expect(&permit, &wanted);
     let outputs = app.infer(&permit, charge, inputs, timeout).await?;
     let answer = transfer::answer(request, permit, outputs, move |permit, outputs| {
         let oip::Response { body, json_length } = oip::encode(permit.revision().served(), &wanted, &outputs.tensors);

@@ -1,21 +1,26 @@
-//! OpenAI's embeddings API, under `/openai/v1`. Its "model" is an endpoint that serves an embedding model.
+//! OpenAI's API, under `/openai/v1`. Its "model" is an endpoint that serves an embedding model, or generates text.
 
-use std::sync::Arc;
+use std::{convert::Infallible, sync::Arc};
 
 use actix_web::{
-    HttpRequest, HttpResponse, get, post,
+    HttpRequest, HttpResponse, get,
+    http::header::CACHE_CONTROL,
+    post,
     web::{Data, Path, Payload},
 };
 use anser_base::{Code, Error};
-use anser_serving::Revision;
+use anser_serving::{Interface, Revision};
 use anser_tenants::{Member, Permission};
-use anser_tensor::openai;
+use anser_tensor::{chat, openai};
+use futures_util::stream;
 use serde_json::{Value, json};
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::{
-    auth,
+    UNBUFFERED, auth, browser,
     error::OpenAiError,
+    forward,
+    servers::VERSION_HEADER,
     transfer::{self, Received},
 };
 use crate::server::App;
@@ -24,6 +29,58 @@ type Reply = Result<HttpResponse, OpenAiError>;
 
 pub fn routes(config: &mut ServiceConfig) {
     config.service(create_embeddings).service(list_openai_models).service(get_openai_model);
+    config.service(create_chat_completion).service(create_completion);
+}
+
+/// Continue a conversation. With `stream`, the reply is server-sent events.
+#[utoipa::path(
+    tag = "inference",
+    security(("tenant" = ["infer"])),
+    request_body = Object,
+    responses((status = 200, description = "As OpenAI defines it", body = Object)),
+)]
+#[post("/chat/completions")]
+async fn create_chat_completion(app: Data<App>, request: HttpRequest, payload: Payload) -> Reply {
+    generate(&app, &request, payload, chat::Route::Chat).await
+}
+
+/// Continue a text. With `stream`, the reply is server-sent events.
+#[utoipa::path(
+    tag = "inference",
+    security(("tenant" = ["infer"])),
+    request_body = Object,
+    responses((status = 200, description = "As OpenAI defines it", body = Object)),
+)]
+#[post("/completions")]
+async fn create_completion(app: Data<App>, request: HttpRequest, payload: Payload) -> Reply {
+    generate(&app, &request, payload, chat::Route::Completions).await
+}
+
+async fn generate(app: &App, request: &HttpRequest, payload: Payload, route: chat::Route) -> Reply {
+    let (member, mut payload) = (auth::member(app, request)?, payload.into_inner());
+    member.require_on_some_endpoint(Permission::Infer)?;
+    if let Some(response) = forward::unless_leading(app, request, &mut payload).await? {
+        return Ok(response);
+    }
+    let arriving = Arc::new(app.serving.share(&member));
+    let body = Received::read(request, &mut payload, app.max_request_bytes, &arriving).await?;
+    let (slow, share) = (body.is_slow(None), Arc::clone(&arriving));
+    let call = arriving.work(slow, move || body.decode(&share, |bytes| chat::decode(&bytes, route), |_| &[])).await?;
+    drop(arriving);
+
+    let mut generation = app.generate(&member, &call, browser::header(request, VERSION_HEADER)).await?;
+    if !call.streams {
+        return Ok(HttpResponse::Ok()
+            .content_type("application/json")
+            .body(generation.next().await?.unwrap_or_default()));
+    }
+    let events = stream::unfold(generation, async |mut generation| {
+        let event = generation.next().await.unwrap_or_else(|error| Some(OpenAiError(error).as_event().into()))?;
+        Some((Ok::<_, Infallible>(event), generation))
+    });
+    let mut response = HttpResponse::Ok();
+    response.content_type("text/event-stream").insert_header((CACHE_CONTROL, "no-store")).insert_header(UNBUFFERED);
+    Ok(response.streaming(events))
 }
 
 /// Turn texts into vectors.
@@ -43,7 +100,7 @@ async fn create_embeddings(app: Data<App>, request: HttpRequest, payload: Payloa
     let decode = move || body.decode(&share, |bytes| openai::decode(&bytes), |it| std::slice::from_ref(&it.texts));
     let openai::Request { model, texts, form } = arriving.work(slow, decode).await?;
 
-    let (permit, charge) = app.admit(&member, &model, None).await?;
+    let (permit, charge) = app.admit(&member, &model, None, Interface::Tensors).await?;
     drop(arriving);
     permit.hold(texts.data().len())?;
     let width = width(permit.revision()).ok_or_else(|| not_for_embeddings(&model))?;
@@ -58,7 +115,7 @@ async fn create_embeddings(app: Data<App>, request: HttpRequest, payload: Payloa
     Ok(answer.await?)
 }
 
-/// List the embedding endpoints that the key may call or read.
+/// List the endpoints for embeddings and for chat that the key may call or read.
 #[utoipa::path(
     tag = "inference",
     security(("tenant" = ["infer"]), ("tenant" = ["read"])),
@@ -71,7 +128,7 @@ async fn list_openai_models(app: Data<App>, request: HttpRequest) -> Reply {
     Ok(HttpResponse::Ok().json(json!({"object": "list", "data": models})))
 }
 
-/// Show an embedding endpoint.
+/// Show an endpoint for embeddings or for chat.
 #[utoipa::path(
     tag = "inference",
     security(("tenant" = ["infer"]), ("tenant" = ["read"])),
@@ -92,7 +149,8 @@ fn width(revision: &Revision) -> Option<usize> {
 
 fn model(member: &Member, revision: &Revision) -> Option<Value> {
     let (created, owner) = (revision.deployed_at.timestamp(), member.tenant_name());
-    width(revision).map(|_| json!({"id": revision.name, "object": "model", "created": created, "owned_by": owner}))
+    let is_listed = width(revision).is_some() || revision.interface() == Interface::OpenAi;
+    is_listed.then(|| json!({"id": revision.name, "object": "model", "created": created, "owned_by": owner}))
 }
 
 fn not_for_embeddings(name: &str) -> Error {

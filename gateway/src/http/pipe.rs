@@ -20,7 +20,7 @@ use tokio::{
 use tokio_util::io::ReaderStream;
 
 const CHUNK_BYTES: usize = 64 << 10;
-const PER_CONNECTION: [&str; 6] = ["connection", "keep-alive", "transfer-encoding", "upgrade", "te", "expect"];
+pub const PER_CONNECTION: [&str; 6] = ["connection", "keep-alive", "transfer-encoding", "upgrade", "te", "expect"];
 
 /// The request's head, without the headers in `left_out`.
 pub fn head_of(request: &HttpRequest, left_out: &[&str]) -> Builder {

@@ -1,7 +1,7 @@
 //! TensorFlow Serving's REST API, under `/v1/models`. Its "model" is our endpoint.
 
 use actix_web::{HttpRequest, HttpResponse, dev::Payload, get, post, web::Data};
-use anser_serving::{Revision, State};
+use anser_serving::{Interface, Revision, State};
 use anser_tensor::{TensorSpec, tf_serving};
 use serde_json::{Map, Value, json};
 use utoipa_actix_web::service_config::ServiceConfig;
@@ -32,7 +32,7 @@ about_an_endpoint! {
 
 async fn predict(app: &App, request: &HttpRequest, payload: &mut Payload) -> Result<HttpResponse> {
     let (name, version) = endpoint_in(request);
-    let (permit, charge) = app.admit(&auth::member(app, request)?, name, version).await?;
+    let (permit, charge) = app.admit(&auth::member(app, request)?, name, version, Interface::Tensors).await?;
     let body = Received::read(request, payload, app.max_request_bytes, &permit).await?;
 
     let (slow, held) = (body.is_slow(None), permit.clone());

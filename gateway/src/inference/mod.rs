@@ -1,14 +1,15 @@
 //! What the inference protocols share: one way in, and one account of what an endpoint is.
 
+pub mod batches;
 pub mod triton;
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
 use anser_base::{Code, Result};
 use anser_billing::Charge;
-use anser_serving::{Outputs, Permit, Revision, State};
+use anser_serving::{Generation, Interface, Outputs, Permit, Revision, State};
 use anser_tenants::{Caller, Member, Permission};
-use anser_tensor::{BadRequest, Tensor};
+use anser_tensor::{BadRequest, Tensor, chat, oip};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use futures_util::TryFutureExt;
 
@@ -38,11 +39,18 @@ impl App {
     }
 
     /// Checks a request's scope, rate, queue and credit.
-    pub async fn admit(&self, member: &Member, endpoint: &str, version: Option<&str>) -> Result<(Permit, Charge)> {
+    pub async fn admit(
+        &self,
+        member: &Member,
+        endpoint: &str,
+        version: Option<&str>,
+        interface: Interface,
+    ) -> Result<(Permit, Charge)> {
         self.telemetry.trace_admission(member, endpoint);
         let admit = async {
             member.require(Permission::Infer, Some(endpoint))?;
             let permit = self.serving.admit(member, endpoint, version)?;
+            permit.revision().check_interface(interface)?;
             let charge = self.serving.reserve(member, &permit).await?;
             Ok((permit, charge))
         };
@@ -64,6 +72,19 @@ impl App {
         self.serving
             .infer(permit, charge, inputs, timeout)
             .inspect_ok(|outputs| self.telemetry.trace_run(outputs.timing))
+    }
+
+    /// Admits a chat or a completion, and returns once its server has begun to answer.
+    pub async fn generate(
+        &self,
+        member: &Member,
+        request: &chat::Request,
+        version: Option<&str>,
+    ) -> Result<Generation> {
+        let (permit, charge) = self.admit(member, &request.model, version, Interface::OpenAi).await?;
+        // Itself, and the copy for the server.
+        permit.hold(2 * request.size_bytes)?;
+        self.serving.generate(member, &permit, charge, request).await
     }
 
     /// Fails from the moment that the server is told to stop, even while it still answers.
@@ -102,6 +123,14 @@ pub fn check_ready(revision: &Revision) -> Result<()> {
 
 pub fn invalid(BadRequest(message): BadRequest) -> anser_base::Error {
     Code::InvalidRequest.because(message)
+}
+
+/// Has an answer that cannot be given in the wanted form refused before it is billed.
+pub fn expect(permit: &Permit, wanted: &oip::Wanted) {
+    if wanted.classifies() {
+        permit.expect_overhead(oip::classified_size);
+    }
+    permit.expect_outputs(&wanted.names);
 }
 
 /// Whether an answer is too large to write on the thread that serves it.

@@ -3,7 +3,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use anser_serving::Revision;
+use anser_serving::{Engine, Revision};
 use anser_tensor::{Datatype, TensorSpec};
 use prost::Message;
 use serde::{Serialize, Serializer};
@@ -50,6 +50,11 @@ struct TensorMetadata {
     shape: Vec<i64>,
 }
 
+/// Each field has its own word for ONNX.
+fn engine_or(revision: &Revision, onnx: &str) -> String {
+    if revision.engine() == Engine::Onnx { onnx.into() } else { revision.engine().to_string() }
+}
+
 pub fn model_metadata(revision: &Revision) -> ModelMetadata {
     let tensor = |spec: &TensorSpec| TensorMetadata {
         name: spec.name.clone(),
@@ -59,7 +64,7 @@ pub fn model_metadata(revision: &Revision) -> ModelMetadata {
     ModelMetadata {
         name: revision.name.to_string(),
         versions: vec![revision.version.to_string()],
-        platform: if revision.is_xgboost() { "xgboost" } else { "onnx_onnxv1" }.into(),
+        platform: engine_or(revision, "onnx_onnxv1"),
         inputs: revision.signature.inputs.iter().map(tensor).collect(),
         outputs: revision.signature.outputs.iter().map(tensor).collect(),
     }
@@ -124,16 +129,14 @@ pub fn model_config(revision: &Revision) -> ModelConfig {
         ModelInput { name: spec.name.clone(), data_type: spec.datatype as u32, dims }
     };
     let output = |ModelInput { name, data_type, dims }| ModelOutput { name, data_type, dims };
-    let (platform, backend) =
-        if revision.is_xgboost() { ("xgboost", "xgboost") } else { ("onnxruntime_onnx", "onnxruntime") };
     ModelConfig {
         name: revision.name.to_string(),
-        platform: platform.into(),
+        platform: engine_or(revision, "onnxruntime_onnx"),
         max_batch_size: if batched { revision.options.max_batch_rows } else { 0 },
         input: revision.signature.inputs.iter().map(input).collect(),
         output: revision.signature.outputs.iter().map(input).map(output).collect(),
         dynamic_batching: batched.then_some(DynamicBatching {}),
-        backend: backend.into(),
+        backend: engine_or(revision, "onnxruntime"),
     }
 }
 

@@ -32,6 +32,7 @@ use crate::{
 
 /// How long a stop waits for the requests that were accepted.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(30);
+const REMOVAL_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub struct Server {
     pub app: Arc<App>,
@@ -125,6 +126,8 @@ impl Server {
         };
         self.upkeep.shutdown().await;
         app.serving.bill_time();
+        // What is not removed by then ends with this process, and is cleared away by the next.
+        let _ = timeout(REMOVAL_TIMEOUT, app.provisioner.remove_processes()).await;
         let closed = async { app.cluster.leave().await.and(app.billing.close().await) }.await;
         if let Some(grpc) = self.grpc {
             grpc.stop().await;

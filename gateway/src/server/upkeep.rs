@@ -20,7 +20,7 @@ use tokio::{
 };
 
 use super::App;
-use crate::{cluster, settings::Retention};
+use crate::{cluster, inference::batches, settings::Retention};
 
 const SECOND: Duration = Duration::from_secs(1);
 const HOUR: Duration = Duration::from_hours(1);
@@ -93,6 +93,7 @@ pub async fn lead(app: &Arc<App>) {
     let mut chores = Chores(app, JoinSet::new());
     chores.1.spawn_local(Arc::clone(&app.provisioner).reconcile());
     chores.1.spawn_local(Arc::clone(&app.provisioner).conduct_sweeps());
+    chores.1.spawn_local(batches::attend(Arc::clone(app)));
     chores.every(REVIEW_INTERVAL, async |app| app.billing.review().await);
     chores.every(CLOSE_INTERVAL, async |app| app.billing.close_months().await.map(drop));
     chores.every(OUTBOX_INTERVAL, async |app| app.billing.work_off(Lane::Payments).await.map(drop));

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anser_serving::runtime::{ONNX_RUNTIME, ONNX_RUNTIME_GPU, OPENVINO, Wheel, XGBOOST};
+use anser_serving::runtime::{ONNX_RUNTIME, ONNX_RUNTIME_GPU, OPENVINO, Python, Wheel, XGBOOST};
 use anyhow::{Context, Result, anyhow};
 
 #[derive(Debug, Clone, clap::Args)]
@@ -22,6 +22,10 @@ pub struct Engines {
     /// The same for OpenVINO's plug-in
     #[arg(long, env = "ANSER_OPENVINO_DIR", value_name = "DIR")]
     openvino_dir: Option<PathBuf>,
+
+    /// The folder for NumPy's wheels, which Python models get if their system has none
+    #[arg(long, env = "ANSER_NUMPY_DIR", value_name = "DIR")]
+    numpy_dir: Option<PathBuf>,
 }
 
 impl Engines {
@@ -46,6 +50,26 @@ impl Engines {
         self.folder(&OPENVINO, "openvino_dir", self.openvino_dir.clone().or_else(|| packaged("openvino")), data_dir)
     }
 
+    pub fn numpy_dir(&self, data_dir: &Path) -> Result<PathBuf> {
+        match self.numpy_dir.clone().or_else(|| packaged("numpy")) {
+            Some(named) => existing("numpy_dir", &named),
+            None => Ok(self.cache_or(data_dir)?.join("numpy")),
+        }
+    }
+
+    /// For a version of Python such as "3.11".
+    pub fn fetch_numpy(&self, data_dir: &Path, python: &str) -> Result<PathBuf> {
+        let minor =
+            python.strip_prefix("3.").and_then(|minor| minor.parse().ok()).context("name a Python such as 3.11")?;
+        let python = Python { minor, machine: std::env::consts::ARCH.into(), musl: false };
+        python.numpy_in(&self.numpy_dir(data_dir)?).map_err(|error| anyhow!("cannot fetch NumPy: {error}"))
+    }
+
+    /// A site that brings its own ONNX Runtime may have no home folder, and expects no cache.
+    fn cache_or(&self, data_dir: &Path) -> Result<PathBuf> {
+        if self.own_onnxruntime().is_some() { Ok(std::path::absolute(data_dir)?) } else { cache() }
+    }
+
     pub fn fetch_xgboost(&self, data_dir: &Path) -> Result<PathBuf> {
         fill(&XGBOOST, self.xgboost_dir(data_dir)?)
     }
@@ -59,9 +83,7 @@ impl Engines {
         if let Some(named) = named {
             return existing(setting, &named);
         }
-        // A site that brings its own ONNX Runtime may have no home folder, and expects no cache.
-        let folder =
-            wheel.folder_in(&if self.own_onnxruntime().is_some() { std::path::absolute(data_dir)? } else { cache()? });
+        let folder = wheel.folder_in(&self.cache_or(data_dir)?);
         // Without a cache to write to, everything but this engine still works.
         let _ = std::fs::create_dir_all(&folder);
         Ok(folder)

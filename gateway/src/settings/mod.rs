@@ -110,6 +110,11 @@ pub struct Settings {
     #[arg(long, env = "ANSER_LOAD_TIMEOUT", value_name = "TIME", default_value = "5m", value_parser = time_within("1s", "24h"))]
     pub load_timeout: Duration,
 
+    /// Bill the replicas of Python models and own servers by time, even if they ask for no resources
+    #[arg(long, env = "ANSER_BILL_CODE_BY_TIME", value_name = "BOOL", default_value = "false")]
+    #[arg(action = clap::ArgAction::Set, value_parser = BoolishValueParser::new(), hide_possible_values = true)]
+    pub bill_code_by_time: bool,
+
     /// Refuse to run models on a kernel without Landlock
     #[arg(long, env = "ANSER_REQUIRE_LANDLOCK", value_name = "BOOL", default_value = "true")]
     #[arg(action = clap::ArgAction::Set, value_parser = BoolishValueParser::new(), hide_possible_values = true)]

@@ -26,6 +26,7 @@ pub enum Api {
     Grpc,
     TfServing,
     Openai,
+    Server,
     Management,
     Other,
 }
@@ -57,6 +58,7 @@ impl Api {
             [b'/', b'v', b'2', ..] => Self::Oip,
             [b'/', b'v', b'1', ..] => Self::TfServing,
             _ if path.starts_with("/openai/") => Self::Openai,
+            _ if path.starts_with("/servers/") => Self::Server,
             _ if path.starts_with("/api/") => Self::Management,
             _ => Self::Other,
         }

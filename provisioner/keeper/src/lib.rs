@@ -21,6 +21,8 @@ pub const CHECKPOINT: &str = "/anser/checkpoint";
 pub const HOME: &str = "/anser/home";
 /// On a workspace's loopback.
 pub const JUPYTER_PORT: u16 = 8888;
+/// The name of an abstract unix socket.
+pub const HANDLER_SOCKET: &str = "anser-handler";
 /// Where a keeper listens in a pod or a VM.
 pub const PORT: u16 = 7600;
 /// Whom a workload runs as, in its own eyes.
@@ -60,6 +62,10 @@ pub enum Request {
     GetOutput,
     /// Becomes a connection to this port.
     Connect(u16),
+    /// Is passed to the process that listens at [`HANDLER_SOCKET`], so that nothing copies what it carries.
+    HandOver,
+    /// Once this connection closes, the keeper does as for [`Self::Quit`].
+    Tether,
     Activity,
     /// Ends the command and the keeper.
     Quit,

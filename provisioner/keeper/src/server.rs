@@ -1,9 +1,14 @@
 //! The requests that every keeper answers.
 
 use std::{
-    io::{self, Read, Write},
+    io::{self, IoSlice, Read, Write},
+    mem::MaybeUninit,
     net::{Ipv4Addr, Shutdown, TcpStream},
-    os::{fd::OwnedFd, unix::net::UnixStream},
+    os::{
+        fd::{AsFd, OwnedFd},
+        linux::net::SocketAddrExt,
+        unix::net::{SocketAddr, UnixStream},
+    },
     path::PathBuf,
     sync::Arc,
     thread,
@@ -11,10 +16,13 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use rustix::process::Signal;
+use rustix::{
+    net::{SendAncillaryBuffer, SendAncillaryMessage, SendFlags, sendmsg},
+    process::Signal,
+};
 
 use crate::{
-    Greeting, Request, activity, files,
+    Greeting, HANDLER_SOCKET, Request, activity, files,
     wire::{self, answer},
 };
 
@@ -79,6 +87,14 @@ impl<W: Ward> Keeper<W> {
                     .and_then(|()| splice(&socket, &OwnedFd::from(service).into())),
                 Err(error) => answer::<()>(&mut socket, Err(error)),
             },
+            Request::HandOver => match Socket::connect_addr(&SocketAddr::from_abstract_name(HANDLER_SOCKET)?) {
+                Ok(handler) => answer(&mut socket, Ok(())).and_then(|()| hand_over(&socket, &handler)),
+                Err(error) => answer::<()>(&mut socket, Err(error)),
+            },
+            Request::Tether => {
+                let _closed = answer(&mut socket, Ok(())).and_then(|()| io::copy(&mut socket, &mut io::sink()));
+                self.ward.serve(Request::Quit, socket)
+            }
             Request::Activity => answer(&mut socket, activity::measure()),
             other => self.ward.serve(other, socket),
         }
@@ -107,6 +123,13 @@ fn give(mut socket: Socket, folder: &std::path::Path, path: &str) -> io::Result<
         Err(error) => return answer::<()>(&mut socket, Err(error)),
     };
     wire::give_stream(&mut socket, |archive| files::confined(folder, || files::pack(&path, archive)))
+}
+
+fn hand_over(socket: &Socket, to: &Socket) -> io::Result<()> {
+    let (descriptors, mut space) = ([socket.as_fd()], [MaybeUninit::uninit(); rustix::cmsg_space!(ScmRights(1))]);
+    let mut control = SendAncillaryBuffer::new(&mut space);
+    control.push(SendAncillaryMessage::ScmRights(&descriptors));
+    Ok(sendmsg(to, &[IoSlice::new(&[0])], &mut control, SendFlags::empty()).map(drop)?)
 }
 
 fn splice(one: &Socket, other: &Socket) -> io::Result<()> {

@@ -27,6 +27,11 @@ fn mount(volume: &str, within: &str, path: &str) -> Value {
     json!({"name": volume, "subPath": within, "mountPath": path})
 }
 
+/// For what is paid for by the call.
+fn token_requests() -> Value {
+    json!({"cpu": "10m", "memory": "64Mi"})
+}
+
 fn from_secret(run: RunId, variable: &str, key: &str) -> Value {
     json!({"name": variable, "valueFrom": {"secretKeyRef": {"name": objects::name(run), "key": key}}})
 }
@@ -152,7 +157,12 @@ impl Kubernetes {
             json!({"limits": limits}),
             !run.placement.gpus.is_empty(),
         );
-        main["workingDir"] = WORK.into();
+        if !run.command.is_empty() {
+            main["workingDir"] = WORK.into();
+        }
+        if run.is_unreserved {
+            main["resources"]["requests"] = token_requests();
+        }
         if *image != self.settings.default_image {
             // Or a node would run its copy of another tenant's private image without asking for a login.
             main["imagePullPolicy"] = "Always".into();
@@ -169,7 +179,7 @@ impl Kubernetes {
     pub(crate) fn pod_for_worker(&self, id: RunId, worker: &Worker, placement: &Placement) -> Value {
         let (asked, has_gpu) = (&worker.resources, !placement.gpus.is_empty());
         let resources = if asked.is_empty() {
-            json!({"requests": {"cpu": "10m", "memory": "64Mi"}})
+            json!({"requests": token_requests()})
         } else {
             let memory_bytes = asked.memory_bytes * if has_gpu { WORKERS_PER_GPU_POD } else { 1 } + KEEPER_BYTES;
             let requests = json!({"cpu": format!("{}m", asked.cpu_millis), "memory": asked.memory_bytes.to_string()});

@@ -1,9 +1,11 @@
 //! Recipes: from a data file to a model that can be served. Each is an ordinary job that runs `anser_recipes`.
 
+pub mod batch;
+
 use std::collections::BTreeMap;
 
-use anser_base::{Code, Error, Name, Result, Sha256};
-use anser_provisioner::{NewEnvironment, NewJob, Provisioner, Readiness, RecipeUse, Setup, Workload};
+use anser_base::{Code, Error, Result};
+use anser_provisioner::{NewJob, Packages, Provisioner, RecipeUse, Setup, Workload};
 use anser_tenants::Member;
 use serde::Deserialize;
 
@@ -35,6 +37,7 @@ enum Family {
     Tabular,
     Text,
     Images,
+    Batch,
 }
 
 pub struct Training {
@@ -58,22 +61,14 @@ pub async fn train(provisioner: &Provisioner, by: &Member, name: &str, training:
         let names: Vec<_> = all.iter().map(|recipe| recipe.name.as_str()).collect();
         Code::NotFound.because(format!("there is no recipe '{name:.140}'; there are {}", names.join(", ")))
     })?;
-    let (command, Training { data, installs, mut job, .. }) = (recipe.command(&training)?, training);
-    job.command = command;
-    job.recipe = Some(RecipeUse { name: recipe.name.clone(), version: env!("CARGO_PKG_VERSION").into(), data });
-    if installs && job.setup.environment.is_none() {
-        provisioner.check_job(job.clone())?;
-        job.setup.environment = Some(environment(provisioner, by, recipe.requirements, &mut job.setup).await?);
-    }
-    provisioner.submit_job(by, job).await
+    let (command, Training { data, installs, job, .. }) = (recipe.command(&training)?, training);
+    let libraries = installs.then_some(recipe.requirements);
+    submit(provisioner, by, NewJob { command, ..job }, (&recipe.name, data), libraries).await
 }
 
 impl Recipe {
     fn command(&self, Training { data, target, options, job, .. }: &Training) -> Result<Vec<String>> {
         let (name, refuse) = (&self.name, |why: String| Err(Code::InvalidRequest.because(why)));
-        if data.is_empty() || data.len() > MAX_DATA_BYTES {
-            return refuse(format!("data must be a path or an s3:// address, of up to {MAX_DATA_BYTES} bytes"));
-        }
         if !job.command.is_empty() {
             return refuse("a recipe has a command of its own".into());
         }
@@ -94,28 +89,37 @@ impl Recipe {
     }
 }
 
-/// Named for what it is made from, so that the same is found again. It takes over the job's image as its base.
-async fn environment(provisioner: &Provisioner, by: &Member, family: Family, setup: &mut Setup) -> Result<Name> {
-    let (label, requirements, gib) = match family {
-        Family::Tabular => ("tabular", include_str!("../requirements/tabular.txt"), 3),
-        Family::Text => ("text", include_str!("../requirements/text.txt"), 15),
-        Family::Images => ("images", include_str!("../requirements/images.txt"), 15),
-    };
-    let (image, image_secret, isolation) = (setup.image.take(), setup.image_secret.take(), setup.resources.isolation);
-    let base = format!("{isolation} {}\n", image.as_deref().unwrap_or_default());
-    let name: Name =
-        format!("recipe-{label}-{}", hex::encode(&Sha256::of(&[base.as_bytes(), requirements.as_bytes()])[..4]))
-            .parse()?;
-    if provisioner.environment(by.tenant(), &name).await.is_ok_and(|old| matches!(old.readiness, Readiness::Failed(_)))
-    {
-        provisioner.delete_environment(by, &name).await?;
+impl Family {
+    fn label_requirements_and_gib(self) -> (&'static str, &'static str, u64) {
+        match self {
+            Self::Tabular => ("recipe-tabular", include_str!("../requirements/tabular.txt"), 3),
+            Self::Text => ("recipe-text", include_str!("../requirements/text.txt"), 15),
+            Self::Images => ("recipe-images", include_str!("../requirements/images.txt"), 15),
+            Self::Batch => ("batch", include_str!("../requirements/batch.txt"), 1),
+        }
     }
-    // The job's other secrets are not for packages' install scripts.
-    let secrets = setup.secrets.clone().into_iter().filter(|(variable, _)| variable.starts_with("PIP_")).collect();
-    let (requirements, size_bytes) = (Some(requirements.into()), Some(gib << 30));
-    let new = NewEnvironment { name: name.clone(), image, image_secret, requirements, secrets, size_bytes, isolation };
-    match provisioner.create_environment(by, new).await {
-        Err(error) if error.code != Code::AlreadyExists => Err(error),
-        _ => Ok(name),
+}
+
+/// Gives a job the recipes' code, and unless it names an environment one with `libraries`, on its image as the base.
+async fn submit(
+    provisioner: &Provisioner,
+    by: &Member,
+    mut job: NewJob,
+    (name, data): (&str, String),
+    libraries: Option<Family>,
+) -> Result<Workload> {
+    if data.is_empty() || data.len() > MAX_DATA_BYTES {
+        let why = format!("data must be a path or an s3:// address, of up to {MAX_DATA_BYTES} bytes");
+        return Err(Code::InvalidRequest.because(why));
     }
+    job.recipe = Some(RecipeUse { name: name.into(), version: env!("CARGO_PKG_VERSION").into(), data });
+    if let Some(family) = libraries.filter(|_| job.setup.environment.is_none()) {
+        provisioner.check_job(job.clone())?;
+        let (label, requirements, gib) = family.label_requirements_and_gib();
+        let packages = Packages { label, requirements, size_bytes: gib << 30, setup: &job.setup };
+        provisioner.ensure_environment(by, &packages).await?;
+        let environment = Some(packages.environment()?);
+        job.setup = Setup { environment, image: None, image_secret: None, ..job.setup };
+    }
+    provisioner.submit_job(by, job).await
 }

@@ -13,7 +13,7 @@ use std::{
     time::Duration,
 };
 
-use anser_base::{Error, Result, RunId, VolumeId};
+use anser_base::{Code, Error, Result, RunId, VolumeId};
 use anser_keeper::{Greeting, Request};
 use anser_provisioner::{Cause, Channel, Finish, Phase, Run, keeper_error};
 use tokio::{io::AsyncReadExt, net::UnixStream, process::Command};
@@ -152,9 +152,16 @@ impl Sandbox {
 
     async fn jail(&self, run: &Run, folder: &Path, peers: Option<Peers>) -> Result<Jail> {
         let (mut variables, mut root) = (std::collections::BTreeMap::new(), None);
+        let (mut command, mut directory) = (run.command.clone(), anser_keeper::WORK.to_owned());
         if let Some(image) = &run.image {
             let pulled = self.images.pull(run.tenant, image, folder).await?;
             (variables, root) = (pulled.variables, Some(pulled.root));
+            if command.is_empty() {
+                (command, directory) = (pulled.command, pulled.directory);
+            }
+        }
+        if command.is_empty() {
+            return Err(Code::InvalidRequest.because("its image has no entry point; give a command"));
         }
         variables.extend(run.variables.clone());
         let cards = self.cards.hand_to(run.id, run.tenant, &run.placement).await?;
@@ -177,7 +184,8 @@ impl Sandbox {
             fs::write(folder.join(CGROUPS), serde_json::to_vec(&groups)?)?;
             fs::write(folder.join(GPUS), serde_json::to_vec(&run.placement.gpus)?)?;
             Ok::<_, io::Error>(Jail {
-                command: run.command.clone(),
+                command,
+                directory,
                 variables,
                 root,
                 scratch,

@@ -13,7 +13,7 @@ use futures_util::{
 use sea_orm::{ColumnTrait, QueryFilter};
 
 use crate::{
-    Group, Image, Isolation, Kind, Pace, PoolExtras, Provisioner, Run,
+    Group, Isolation, Kind, Pace, PoolExtras, Provisioner, Run,
     entity::{status::Model as Row, volume, workload},
     environments, keeper_error, node_id,
     spec::Spec,
@@ -64,7 +64,7 @@ impl Provisioner {
     }
 
     async fn resolve(self: &Arc<Self>, row: &Row, id: RunId, spec: Spec) -> Result<Run> {
-        let (Spec { mut command, setup, vm, .. }, tenant, reader) = (spec, row.tenant_id, self.database.read());
+        let (Spec { mut command, mut setup, vm, .. }, tenant, reader) = (spec, row.tenant_id, self.database.read());
         let (mut disks, machine) = (Vec::new(), &row.progress.placement.machine);
         for (mount, &volume) in setup.mounts.iter().zip(&row.demand.volumes) {
             let found = volume::Entity::of(tenant).filter(volume::Column::Id.eq(volume)).one(reader).await?;
@@ -82,10 +82,6 @@ impl Provisioner {
             }
         }
 
-        let (mut reference, mut login) = (
-            setup.image.or_else(|| self.settings.default_image.clone()),
-            setup.image_secret.map(|name| (tenant, name)),
-        );
         let environment =
             match OptionFuture::from(row.demand.environment.map(|id| self.prepare_environment(tenant, id, machine)))
                 .await
@@ -98,63 +94,26 @@ impl Provisioner {
                 }
                 outcome => outcome.transpose()?,
             };
-        if let Some((environment, packages)) = environment {
-            (reference, login) =
-                (environment.image, environment.image_secret.map(|name| (environment.tenant_id, name)));
-            if let Some(packages) = packages {
-                disks.push(packages.at(environments::FOLDER, true));
-                // Only from within is the image's own PATH known. What was built with a shell has one.
-                let first_on_path =
-                    format!("export VIRTUAL_ENV={0} PATH={0}/bin:$PATH; exec \"$@\"", environments::FOLDER);
-                command.splice(..0, ["sh".into(), "-c".into(), first_on_path, "anser".into()]);
-            }
-        }
-        let login = match login {
-            Some((owner, secret)) => Some(self.reveal(reader, owner, &secret).await?),
-            None => None,
-        };
-
-        let mut variables: std::collections::BTreeMap<_, _> =
-            [("HOME", HOME), ("USER", "anser"), ("PYTHONUNBUFFERED", "1")]
-                .map(|(name, value)| (name.to_owned(), value.to_owned()))
-                .into();
-        // Libraries would start a thread for each of the machine's cores.
-        variables.insert("OMP_NUM_THREADS".into(), row.demand.resources.cpu_millis.div_ceil(1000).to_string());
         let (extras, pool) = (&self.settings.pool_extras, row.demand.resources.gpu_type.as_ref());
         let group = row.demand.nodes.map(|_| Group {
             placements: row.progress.nodes().map(|(_, placement)| placement.clone()).collect(),
             is_together: row.demand.is_together,
             devices: PoolExtras::of(&extras.devices, pool),
         });
-        variables.extend(group.iter().flat_map(|_| PoolExtras::of(&extras.variables, pool)));
-        variables.extend(setup.variables);
-        for (variable, secret) in setup.secrets {
-            variables.insert(variable, self.reveal(reader, tenant, &secret).await?);
+        for (name, value) in group.iter().flat_map(|_| PoolExtras::of(&extras.variables, pool)) {
+            setup.variables.entry(name).or_insert(value);
         }
-        // NVIDIA's container runtime hands out devices by these.
-        variables.retain(|name, _| !name.starts_with("NVIDIA_") && name != "CUDA_VISIBLE_DEVICES");
+        setup.resources = row.demand.resources.clone();
+        let mut run = self.run_of((id, tenant, row.kind), command, setup, environment).await?;
         let ours = [
             ("ANSER_OUTPUT", OUTPUT.into()),
             ("ANSER_JOB", row.name.to_string()),
             ("ANSER_ATTEMPT", row.progress.attempts.to_string()),
         ];
-        variables.extend(ours.map(|(name, value)| (name.into(), value)));
-        variables.extend(row.demand.has_checkpoint.then(|| ("ANSER_CHECKPOINT".into(), CHECKPOINT.into())));
-        Ok(Run {
-            id,
-            tenant,
-            quota: self.tenants.limits_of(tenant)?,
-            kind: Some(row.kind),
-            command,
-            variables,
-            image: reference.map(|reference| Image { reference, login }),
-            resources: row.demand.resources.clone(),
-            placement: row.progress.placement.clone(),
-            scratch_bytes: setup.scratch_bytes.unwrap_or_default(),
-            disks,
-            group,
-            boot,
-        })
+        run.variables.extend(ours.map(|(name, value)| (name.into(), value)));
+        run.variables.extend(row.demand.has_checkpoint.then(|| ("ANSER_CHECKPOINT".into(), CHECKPOINT.into())));
+        disks.append(&mut run.disks);
+        Ok(Run { placement: row.progress.placement.clone(), disks, group, boot, ..run })
     }
 
     pub(super) async fn terminate(&self, isolation: Isolation, nodes: &[RunId]) -> Result<()> {

@@ -195,6 +195,7 @@ impl Reconciler {
             self.announce(row, old, notice);
         }
         *self.provisioner.waits.lock() = waits;
+        self.provisioner.note_callers(&rows);
         self.act(&rows, &seen);
         Ok(())
     }

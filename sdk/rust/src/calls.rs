@@ -37,7 +37,21 @@ impl Client {
         files: &[LocalFile],
         progress: impl Fn(u64) + Send + Sync + 'static,
     ) -> Result<ModelVersion> {
+        self.upload_program(model, files, None, progress).await
+    }
+
+    /// The same, saying how its code is run. A server needs no files.
+    pub async fn upload_program(
+        &self,
+        model: &str,
+        files: &[LocalFile],
+        program: Option<&Program>,
+        progress: impl Fn(u64) + Send + Sync + 'static,
+    ) -> Result<ModelVersion> {
         let (mut form, progress) = (Form::new().percent_encode_noop(), Arc::new(progress));
+        if let Some(program) = program {
+            form = form.text("program", serde_json::to_string(program)?);
+        }
         for LocalFile { name, path } in files {
             let size = tokio::fs::File::open(path).and_then(async |file| file.metadata().await).await;
             let size = size.map_err(|error| Error::File(path.clone(), error))?.len();
@@ -106,6 +120,16 @@ impl Client {
 
     pub async fn metric_series(&self, endpoint: &str) -> Result<MetricSeries> {
         self.get(&["endpoints", endpoint, "metrics"]).await
+    }
+
+    /// What the replicas of an endpoint that runs code have printed lately.
+    pub async fn endpoint_log(&self, endpoint: &str, query: &LogQuery) -> Result<Download> {
+        download(self.manage(Method::GET, &["endpoints", endpoint, "logs"])?.query(query)).await
+    }
+
+    /// Queues a job that sends each row of a file to the endpoint.
+    pub async fn run_batch(&self, endpoint: &str, batch: &Batch) -> Result<Workload> {
+        self.write(Method::POST, &["endpoints", endpoint, "batches"], batch).await
     }
 
     pub async fn endpoints(&self) -> Result<Vec<Endpoint>> {

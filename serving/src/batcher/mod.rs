@@ -20,7 +20,7 @@ use std::{
 
 use anser_base::{Code, Result};
 use anser_tensor::{
-    Signature, Tensor, batch,
+    Signature, batch,
     frame::{self, BatchResult, FrameId, Outcome, Reply, Report, Slot},
 };
 pub(crate) use cost::run_budget;
@@ -29,7 +29,7 @@ pub(crate) use job::{Answer, Caller, Ended, Job};
 pub use job::{Outputs, Timing};
 use parking_lot::Mutex;
 pub(crate) use queue::MAX_BATCH_BYTES;
-pub(crate) use recovery::Loss;
+pub(crate) use recovery::{Loss, RETRY_AFTER};
 use tokio::sync::oneshot;
 
 use self::{cost::CostCurve, queue::Queue};
@@ -75,6 +75,17 @@ pub(crate) struct Arrival {
     pub on_loaded: Option<oneshot::Sender<Result<()>>>,
     /// Whether it is its revision's first.
     pub is_first: bool,
+}
+
+impl Arrival {
+    pub fn may_sleep(&self) -> bool {
+        may_sleep(self.is_first, &self.revision)
+    }
+}
+
+/// The autoscaler, not idleness, ends a further replica.
+fn may_sleep(is_first: bool, revision: &Revision) -> bool {
+    is_first && revision.options.min_replicas == 0
 }
 
 /// A replica, as this worker knows it.
@@ -266,6 +277,10 @@ impl Batcher {
         let mut sleeps_at = None;
         match (&mut self.flights[index].work, reply) {
             (Work::Run(jobs), Reply::Ran(mut result)) if answers(&result, jobs, &resident.revision.signature) => {
+                if resident.revision.program().is_some() {
+                    // A tenant's own code could claim anything.
+                    result.engine_time = now.saturating_duration_since(resident.sent_at);
+                }
                 // It is billed, so a worker cannot claim more than a run may take.
                 result.engine_time = result.engine_time.min(resident.revision.options.timeout().max(MIN_HANG_TIME));
                 resident.finish_run(std::mem::take(jobs), result, now, &mut self.ended);
@@ -295,9 +310,7 @@ impl Batcher {
 /// Whether there is an outcome for each job, with outputs of the model's number and types.
 fn answers(result: &BatchResult, jobs: &[Job], signature: &Signature) -> bool {
     let fits = |outcome: &Outcome| match outcome {
-        Outcome::Answered { outputs, .. } => {
-            outputs.iter().map(Tensor::datatype).eq(signature.outputs.iter().map(|spec| spec.datatype))
-        }
+        Outcome::Answered { outputs, .. } => signature.allows(outputs),
         Outcome::Refused(_) => true,
         Outcome::NoRoom => jobs.len() > 1,
     };

@@ -60,9 +60,9 @@ impl Batcher {
             sleepers.partition(|(_, resident)| resident.phase == Phase::Idle && now >= resident.sleeps_at());
         let next = later.iter().map(|(_, resident)| resident.sleeps_at().max(now + MAX_SWEEP_INTERVAL)).min();
         let due: Vec<_> =
-            due.iter().map(|&(&slot, resident)| (slot, resident.revision.options.idle_timeout_seconds)).collect();
-        for (slot, seconds) in due {
-            self.put_to_sleep(slot, format!("scaled to zero after {seconds} s without a request"));
+            due.iter().map(|&(&slot, resident)| (slot, resident.revision.options.reason_for_sleep())).collect();
+        for (slot, reason) in due {
+            self.put_to_sleep(slot, reason);
         }
         next
     }
@@ -87,9 +87,8 @@ impl Batcher {
 }
 
 impl Resident {
-    /// The autoscaler, not idleness, ends a further replica.
     fn may_sleep(&self) -> bool {
-        self.is_first && self.revision.options.min_replicas == 0
+        super::may_sleep(self.is_first, &self.revision)
     }
 
     pub(super) fn sleeps_at(&self) -> Instant {

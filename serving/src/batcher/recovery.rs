@@ -6,9 +6,10 @@ use anser_base::{Code, Error};
 use anser_tensor::frame::Slot;
 
 use super::{Batcher, Ended, Flight, Phase, Resident, Work};
+use crate::programs::for_callers;
 
 /// How long requests are refused after a failed load, before one of them causes another try.
-const RETRY_AFTER: Duration = Duration::from_secs(5);
+pub(crate) const RETRY_AFTER: Duration = Duration::from_secs(5);
 /// A sweep looks at every job, so deadlines that are close together share one.
 const MIN_SWEEP_INTERVAL: Duration = Duration::from_millis(5);
 /// An abandoned job holds its place and its credit until a sweep finds it.
@@ -108,13 +109,12 @@ impl Batcher {
 
 impl Resident {
     pub(super) fn fail_to_load(&mut self, reason: &str, now: Instant, ended: &mut Vec<Ended>) {
-        let code = if self.on_loaded.is_some() { Code::DeployFailed } else { Code::Unavailable };
-        self.fail(code.because(format!("the model does not load in its worker: {reason}")), now, ended);
+        self.fail(Code::DeployFailed.because(format!("the model does not load in its worker: {reason}")), now, ended);
     }
 
     fn fail(&mut self, error: Error, now: Instant, ended: &mut Vec<Ended>) {
         self.on_loaded.take().map(|deploy| deploy.send(Err(error.clone())));
-        let error = error.retry_after(RETRY_AFTER);
+        let error = for_callers(error).retry_after(RETRY_AFTER);
         self.queue.0.drain(..).for_each(|mut job| job.end(Err(error.clone()), ended));
         self.enter(Phase::Failed { error, retry_at: now + RETRY_AFTER });
     }

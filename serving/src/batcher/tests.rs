@@ -1,6 +1,6 @@
 use anser_base::{EndpointId, Name};
 use anser_tensor::{
-    Datatype, Dim, TensorSpec,
+    Datatype, Dim, Tensor, TensorSpec,
     frame::{Command, Control, HEADER_BYTES, Header},
 };
 use bytes::{Buf, Bytes};
@@ -69,6 +69,7 @@ impl Bench {
                 main_file: "model.onnx".into(),
                 size_bytes: 0,
                 execution: Default::default(),
+                program: None,
             },
             signature: signature(),
             options,

@@ -1,10 +1,10 @@
 //! Changing what an endpoint serves. Whatever is new is loaded first, so a failure changes nothing.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use anser_base::{Code, EndpointId, Error, Name, Result, Scoped, SourceId, TenantId, VersionId};
 use anser_tenants::{Limits, Member};
-use anser_tensor::TensorSpec;
+use anser_tensor::{Signature, TensorSpec};
 use sea_orm::{ActiveModelTrait, ConnectionTrait, IntoActiveModel, PaginatorTrait, Set};
 use tokio::sync::{MutexGuard, SemaphorePermit, oneshot};
 
@@ -17,9 +17,10 @@ use crate::{
     entity::{endpoint, version},
     link::Launcher,
     models::{StoredSignature, find_version},
-    pool::{self, MAX_WAITING_DEPLOYS, Pool, Route},
+    pool::{self, Pool, Route},
+    revision::Source,
     routing::Routing,
-    scratch::Scratch,
+    scratch::{Findings, Scratch},
     tuning,
 };
 
@@ -61,12 +62,13 @@ impl Serving {
             return Err(Code::InvalidRequest.because(format!("the endpoint name '{RESERVED_NAME}' is reserved")));
         }
         let (Deployment { model, version: number, traffic, options }, pool) = (wanted, self.pool(by.tenant()));
+        let is_new = !pool.routes.read().contains_key(&name);
+        if let Some(model) = model.as_ref().or(is_new.then_some(&name)) {
+            self.install_ahead(by, &pool, model, number).await?;
+        }
         let change = Change::begin(self, by, &pool, name).await?;
         let old_options = change.old.as_ref().map(|old| old.options.clone()).unwrap_or_default();
         let mut options = options(old_options.clone()).checked()?;
-        if options.resources != old_options.resources {
-            options.resources = self.check_resources(&pool, &change.name, options.resources)?;
-        }
         let version_of =
             async |model: Name| find_version(self.database.read(), by.tenant(), &model, number).await.map(|row| row.id);
 
@@ -85,7 +87,20 @@ impl Serving {
             check_quota(self.database.read(), by.tenant(), by.limits()).await?;
             Rollout::first(version_of(model.unwrap_or_else(|| change.name.clone())).await?)
         };
+        if options.resources != old_options.resources {
+            let runs_code = named_version(self.database.read(), by.tenant(), rollout.stable).await?.1.program.is_some();
+            options.resources = self.check_resources(&pool, &change.name, options.resources, runs_code)?;
+        }
         change.apply(rollout, options, "endpoint.deploy").await
+    }
+
+    /// A build takes minutes, for which the tenant's other deploys need not wait.
+    async fn install_ahead(&self, by: &Member, pool: &Pool, model: &Name, number: Option<u32>) -> Result<()> {
+        let _place = pool.place_for_deploy()?;
+        match find_version(self.database.read(), by.tenant(), model, number).await {
+            Ok(version::Model { program: Some(program), .. }) => self.install(by, &program).await,
+            _ => Ok(()),
+        }
     }
 
     /// Gives the candidate all the traffic.
@@ -121,11 +136,7 @@ impl Serving {
 
 impl<'a> Change<'a> {
     async fn begin(serving: &'a Serving, by: &'a Member, pool: &'a Arc<Pool>, name: Name) -> Result<Self> {
-        let place = pool.deploys.try_acquire().map_err(|_| {
-            let error = Code::RateLimited.because(format!("a tenant can have {MAX_WAITING_DEPLOYS} deploys waiting"));
-            error.retry_after(Duration::from_secs(1))
-        })?;
-        let turn = (place, pool.changing.lock().await);
+        let turn = (pool.place_for_deploy()?, pool.changing.lock().await);
         serving.check_running()?;
         serving.tenants.check_standing(by)?;
         if serving.behind.lock().contains(&by.tenant()) {
@@ -166,36 +177,28 @@ impl<'a> Change<'a> {
         let leaves_stable = |old: &endpoint::Model| {
             old.version_id == rollout.stable && old.options == row.options && Rollout::of(old) != rollout
         };
-        let launcher = self.serving.launcher_for(&row);
         let stable = match self.old.as_ref().filter(|old| leaves_stable(old)).and_then(|_| self.stable()) {
             Some(untouched) => untouched,
-            None => self.loaded(&row, &launcher, rollout.stable, None).await?,
+            None => self.loaded(&row, rollout.stable, None).await?,
         };
         let candidate = match rollout.candidate {
-            Some((version, traffic)) => {
-                Some((self.loaded(&row, &launcher, version, Some(&stable.revision)).await?, traffic))
-            }
+            Some((version, traffic)) => Some((self.loaded(&row, version, Some(&stable.revision)).await?, traffic)),
             None => None,
         };
         if let Some(old) = self.stable() {
             self.serving.match_replicas(&stable, &old).await;
         }
         let routing = Routing::new(stable, candidate, now);
-        self.record(row, &launcher, action, routing.to_string()).await?;
+        self.record(row, &routing.stable.home.launcher, action, routing.to_string()).await?;
         self.pool.switch(self.name.clone(), routing, now);
         self.serving.tenants.mark_changed(self.by.tenant());
         self.serving.endpoint(self.by.tenant(), &self.name).await
     }
 
     /// A route to a version, which is loaded unless the endpoint serves it in this very way already.
-    async fn loaded(
-        &self,
-        row: &endpoint::Model,
-        launcher: &Launcher,
-        id: VersionId,
-        beside: Option<&Revision>,
-    ) -> Result<Arc<Route>> {
+    async fn loaded(&self, row: &endpoint::Model, id: VersionId, beside: Option<&Revision>) -> Result<Arc<Route>> {
         let (model, mut version) = named_version(self.serving.database.read(), row.tenant_id, id).await?;
+        let launcher = &self.serving.launcher_for(self.pool, row, &version);
         self.serving.fetch_files(&version).await?;
         let serves_it = |route: &&Arc<Route>| {
             route.revision.version_id == id && route.relay.is_none() && route.revision.state() == State::Ready
@@ -211,7 +214,10 @@ impl<'a> Change<'a> {
                 return Ok(route);
             }
             Some(_) => {}
-            None => version = self.tried(version, launcher).await?,
+            None => {
+                self.serving.check_suited(&row.options.resources, version.program.is_some())?;
+                version = self.tried(version, launcher).await?;
+            }
         }
         let revision = self.serving.new_revision(row, launcher, model, &version, tuning)?;
         self.serving.fetch_engines_for(&revision.source).await?;
@@ -222,15 +228,35 @@ impl<'a> Change<'a> {
     }
 
     /// A version is first loaded in a worker of its own, on the CPU. The check for independent rows never fails it.
+    ///
+    /// A handler has a process of its own anyway, which goes on as its replica.
     async fn tried(&self, version: version::Model, launcher: &Launcher) -> Result<version::Model> {
-        let (Serving { settings, database, .. }, source) = (self.serving, self.serving.source(&version));
+        let Serving { settings, database, .. } = self.serving;
+        let mut source = self.serving.source(&version);
+        if let Some(program) = &version.program {
+            self.pool.check_room_for_own(&self.name)?;
+            self.serving.install(self.by, program).await?;
+            source.execution = launcher.plain_execution();
+        }
         self.serving.fetch_engines_for(&source).await?;
-        let mut worker =
-            Scratch::start(&self.serving.launcher_for_trials(self.pool, launcher), settings.load_timeout).await?;
-        let found = async { Ok::<_, String>((worker.load(&source).await?, worker.probe(None).await)) }.await;
-        worker.stop().await;
-        let (signature, findings) =
-            found.map_err(|why| Code::DeployFailed.because(format!("the model does not load: {why}")))?;
+        let (signature, findings) = match &launcher.program {
+            Some(launch) if launch.program.server.is_some() => {
+                (Signature::default(), Findings::Unbatchable("a server does its own batching".into()))
+            }
+            Some(launch) => {
+                let mut handler = Scratch::start(launcher, settings.load_timeout).await?;
+                let found = examine(&mut handler, &source).await?;
+                *launch.tried.lock() = handler.into_link();
+                found
+            }
+            None => {
+                let for_trials = self.serving.launcher_for_trials(self.pool, launcher);
+                let mut worker = Scratch::start(&for_trials, settings.load_timeout).await?;
+                let found = examine(&mut worker, &source).await?;
+                worker.stop().await;
+                found
+            }
+        };
         let (signature, findings) = (Set(Some(StoredSignature(signature))), Set(Some(findings)));
         Ok(version::ActiveModel { signature, findings, ..version.into_active_model() }
             .update(database.write_directly())
@@ -263,10 +289,29 @@ impl<'a> Change<'a> {
     }
 }
 
+/// After a failure, the worker has been stopped.
+async fn examine(worker: &mut Scratch, source: &Source) -> Result<(Signature, Findings)> {
+    let why = match worker.load(source).await {
+        // Only our own worker's word is taken for tokens, and for the shape of an embedding.
+        Ok(signature) if signature.max_tokens.is_some() && source.program.is_some() => {
+            "it claims to count tokens".into()
+        }
+        Ok(signature) => return Ok((signature, worker.probe(None).await)),
+        Err(why) => why,
+    };
+    worker.stop().await;
+    Err(Code::DeployFailed.because(format!("the model does not load: {why}")))
+}
+
 /// A client cannot tell which version it will reach, so both must take and return the same.
 fn check_interchangeable(stable: &Revision, candidate: &Revision) -> Result<()> {
     if stable.version == candidate.version {
         let message = format!("a candidate is known by its number, so it cannot be version {} too", stable.version);
+        return Err(Code::DeployFailed.because(message));
+    }
+    let manner = |it: &Revision| (it.interface(), it.signature.open_inputs, it.signature.open_outputs);
+    if manner(stable) != manner(candidate) {
+        let message = "a candidate must be called in the same way as the stable version, and declare as much";
         return Err(Code::DeployFailed.because(message));
     }
     let (stable, candidate) = (&stable.signature, &candidate.signature);

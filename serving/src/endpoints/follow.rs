@@ -24,7 +24,7 @@ const TENANTS_AT_ONCE: usize = 4;
 const MAX_TENANTS_PER_QUERY: usize = 1000;
 
 impl Serving {
-    /// With a relay, endpoints that have resources are left to the leader. It holds from the next [`Self::catch_up`].
+    /// With a relay, endpoints that have resources or run code are left to the leader. It holds from the next [`Self::catch_up`].
     pub fn set_relay(&self, relay: Option<Arc<dyn Relay>>) {
         *self.relay.write() = relay;
     }
@@ -43,7 +43,7 @@ impl Serving {
         for (&tenant, pool) in pools.iter().filter(|(id, _)| tenants.is_none_or(|tenants| tenants.contains(id))) {
             for (name, routing) in pool.routes.read().iter() {
                 served.insert((tenant, name.clone(), routing.deployed_at));
-                behind.extend((!self.is_in_its_place(&routing.stable)).then_some(tenant));
+                behind.extend((!routing.routes().all(|route| self.is_in_its_place(route))).then_some(tenant));
             }
         }
         behind.extend(stored.symmetric_difference(&served).map(|(tenant, ..)| *tenant));
@@ -90,7 +90,8 @@ impl Serving {
     }
 
     async fn follow_row(&self, pool: &Arc<Pool>, row: &endpoint::Model) -> Result<()> {
-        let is_current = |old: &Routing| old.deployed_at == row.deployed_at && self.is_in_its_place(&old.stable);
+        let is_current =
+            |old: &Routing| old.deployed_at == row.deployed_at && old.routes().all(|it| self.is_in_its_place(it));
         let old: Vec<_> = match pool.routes.read().get(&row.name) {
             Some(routing) if is_current(routing) => return Ok(()),
             routing => routing.into_iter().flat_map(Routing::routes).cloned().collect(),
@@ -113,8 +114,8 @@ impl Serving {
         id: VersionId,
         old: &[Arc<Route>],
     ) -> Result<Arc<Route>> {
-        let (launcher, (model, version)) =
-            (self.launcher_for(row), named_version(self.database.read(), row.tenant_id, id).await?);
+        let (model, version) = named_version(self.database.read(), row.tenant_id, id).await?;
+        let launcher = self.launcher_for(pool, row, &version);
         let tuning = self.stored_tuning(row, id, &launcher.hardware()).await?;
         let will_do = |route: &&Arc<Route>| {
             let it = &route.revision;
@@ -125,7 +126,7 @@ impl Serving {
             return Ok(Arc::clone(route));
         }
         let revision = self.new_revision(row, &launcher, model, &version, tuning)?;
-        if let Some(relay) = self.relay.read().clone().filter(|_| !row.options.resources.is_empty()) {
+        if let Some(relay) = self.relay.read().clone().filter(|_| revision.has_own_workers()) {
             return Ok(pool.add_relayed(revision, launcher, relay));
         }
         self.fetch_files(&version).await?;
@@ -144,6 +145,6 @@ impl Serving {
 
     /// Whether it is relayed if it should be, and not otherwise.
     fn is_in_its_place(&self, route: &Route) -> bool {
-        route.relay.is_some() == (self.relay.read().is_some() && !route.revision.options.resources.is_empty())
+        route.relay.is_some() == (self.relay.read().is_some() && route.revision.has_own_workers())
     }
 }

@@ -12,7 +12,7 @@ use tokio::sync::{
 
 use self::policy::{Observation, Policy};
 use crate::{
-    Metrics, Options, Serving,
+    Interface, Metrics, Revision, Serving,
     history::Counts,
     link::Launcher,
     pool::{Replica, Route},
@@ -51,7 +51,7 @@ impl Serving {
             scaler.starting.clear();
             return route.halt();
         }
-        if options.min_replicas > 0 && !options.resources.is_empty() {
+        if options.min_replicas > 0 && route.revision.has_own_workers() {
             // It comes back by itself once there is credit again.
             route.look();
         }
@@ -64,7 +64,7 @@ impl Serving {
         }
         let replicas = 1 + route.further.read().len() as u32;
         let Some(mut decision) =
-            scaler.policy.decide(seen, replicas, self.replica_range(options), options.latency_target())
+            scaler.policy.decide(seen, replicas, self.replica_range(&route.revision), options.latency_target())
         else {
             return;
         };
@@ -87,8 +87,10 @@ impl Serving {
     }
 
     /// Replicas with resources are paid for by time, so they are added only up to a maximum that was asked for.
-    fn replica_range(&self, options: &Options) -> RangeInclusive<u32> {
-        let by_default = if options.resources.is_empty() {
+    /// So are a server's, which has threads of its own.
+    fn replica_range(&self, revision: &Revision) -> RangeInclusive<u32> {
+        let options = &revision.options;
+        let by_default = if revision.resources.is_empty() && revision.interface() == Interface::Tensors {
             DEFAULT_MAX_REPLICAS.min(self.settings.worker_threads as u32)
         } else {
             1
@@ -102,7 +104,7 @@ impl Serving {
         if std::ptr::eq(new, old) {
             return;
         }
-        let (least, most) = self.replica_range(&new.revision.options).into_inner();
+        let (least, most) = self.replica_range(&new.revision).into_inner();
         let starting = old.scaler.lock().starting.len();
         let wanted = (old.further.read().len() + starting).clamp(least as usize - 1, most as usize - 1);
         let missing = wanted.saturating_sub(new.further.read().len());

@@ -18,7 +18,7 @@ use serde::{Deserialize, Serialize};
 
 use self::search::Search;
 use crate::{
-    Revision, Serving,
+    Engine, Revision, Serving,
     entity::{endpoint, tuning},
     scratch::Findings,
 };
@@ -74,6 +74,9 @@ pub struct Measurement {
 impl Serving {
     /// Tunes `revision`, the stable one of an endpoint, which serves on meanwhile. Let the future run to its end.
     pub async fn tune(&self, by: &Member, revision: &Arc<Revision>, mut request: TuningRequest) -> Result<Tuning> {
+        if revision.program().is_some() {
+            return Err(Code::InvalidRequest.because("only ONNX and XGBoost models can be tuned"));
+        }
         let pool = self.pool(by.tenant());
         let _turn = pool.tuning.try_lock().map_err(|_| {
             Code::RequestInProgress
@@ -83,7 +86,8 @@ impl Serving {
         let launcher =
             self.with_routing(by.tenant(), revision.name.as_str(), |it| Ok(it.stable.home.launcher.clone()))?;
         let plain = launcher.plain_execution();
-        let candidates = plan::candidates(&request, plain, launcher.config.engine_threads, revision.is_xgboost())?;
+        let candidates =
+            plan::candidates(&request, plain, launcher.config.engine_threads, revision.engine() == Engine::Xgboost)?;
 
         let share = self.share(by);
         let (tolerance, sample) = (request.tolerance, request.sample.take());

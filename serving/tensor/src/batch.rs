@@ -10,7 +10,9 @@ pub fn rows(tensors: &[Tensor]) -> Option<usize> {
 
 /// Whether two requests differ only in their number of rows. Nothing is ever padded to fit.
 pub fn compatible(a: &[Tensor], b: &[Tensor]) -> bool {
-    let same = |(a, b): (&Tensor, &Tensor)| a.datatype == b.datatype && a.shape.get(1..) == b.shape.get(1..);
+    let same = |(a, b): (&Tensor, &Tensor)| {
+        a.datatype == b.datatype && a.shape.get(1..) == b.shape.get(1..) && a.name == b.name
+    };
     a.len() == b.len() && a.iter().zip(b).all(same)
 }
 
@@ -34,7 +36,7 @@ pub fn merge(parts: &[Vec<Tensor>]) -> Option<Vec<Tensor>> {
         let pieces: Vec<&[u8]> = parts.iter().map(|part| &part[index].data[..]).collect();
         let mut shape = like.shape.clone();
         shape[0] = total;
-        Tensor { datatype: like.datatype, shape, data: pieces.concat().into() }
+        Tensor { datatype: like.datatype, shape, data: pieces.concat().into(), name: like.name.clone() }
     };
     Some(first.iter().enumerate().map(stack).collect())
 }
@@ -66,7 +68,7 @@ impl Splitter {
                 Some(width) => elements * width,
                 None => Strings(&tensor.data).take(elements).map(|string| 4 + string.len()).sum(),
             };
-            Tensor { datatype: tensor.datatype, shape, data: tensor.data.split_to(length) }
+            Tensor { datatype: tensor.datatype, shape, data: tensor.data.split_to(length), name: tensor.name.clone() }
         };
         self.rest.iter_mut().map(cut).collect()
     }
@@ -112,6 +114,7 @@ mod tests {
             one(Datatype::Int32, &[1, 16]),
             one(Datatype::Fp32, &[0, 16]),
             one(Datatype::Fp32, &[]),
+            vec![base[0].clone().named("other")],
             vec![],
         ] {
             assert_eq!(merge(&[base.clone(), other]), None);

@@ -7,13 +7,14 @@
 
 use std::{
     path::{Path, PathBuf},
+    sync::Arc,
     time::Duration,
 };
 
 use bytes::{Buf, BufMut, Bytes, TryGetError};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{Datatype, Execution, Shape, Signature, Tensor, TensorError};
+use crate::{Datatype, Execution, Shape, Signature, Tensor, TensorError, tensor::MAX_NAME_BYTES};
 
 pub const VERSION: u16 = 1;
 pub const HEADER_BYTES: usize = 16;
@@ -25,6 +26,8 @@ const MAX_CONTROL_BYTES: usize = 1 << 20;
 
 const CONTROL: u16 = 0;
 const BATCH: u16 = 1;
+/// In a tensor's first byte, beside its datatype: its name comes next.
+const NAMED: u8 = 0x80;
 
 /// The id of the frame with which a worker says whether it has started.
 pub const GREETING: FrameId = FrameId(0);
@@ -103,6 +106,8 @@ pub enum Report {
     Done,
     Loaded(Signature),
     Independent(Timings),
+    /// It cannot check its own rows, and leaves that to the gateway.
+    Undecided,
     Failed(String),
 }
 
@@ -231,7 +236,8 @@ pub fn max_reply_payload(reply_bytes: usize) -> usize {
 
 /// What `tensors` take up in a frame.
 pub fn encoded_size(tensors: &[Tensor]) -> usize {
-    tensors.iter().map(|tensor| 9 + 8 * tensor.shape.len() + tensor.data.len()).sum()
+    let name = |tensor: &Tensor| tensor.name().map_or(0, |name| 4 + name.len());
+    tensors.iter().map(|tensor| 9 + name(tensor) + 8 * tensor.shape.len() + tensor.data.len()).sum()
 }
 
 impl Outcome {
@@ -286,7 +292,8 @@ fn get_control<T: DeserializeOwned>(header: Header, payload: &[u8]) -> Result<T,
 fn put_tensors(out: &mut Vec<u8>, tensors: &[Tensor]) {
     out.put_u32_le(tensors.len() as u32);
     for tensor in tensors {
-        out.put_u8(tensor.datatype as u8);
+        out.put_u8(tensor.datatype as u8 | tensor.name().map_or(0, |_| NAMED));
+        tensor.name().inspect(|name| put_bytes(out, name.as_bytes()));
         out.put_u32_le(tensor.shape.len() as u32);
         tensor.shape.iter().for_each(|&dim| out.put_u64_le(dim as u64));
         put_bytes(out, &tensor.data);
@@ -295,12 +302,20 @@ fn put_tensors(out: &mut Vec<u8>, tensors: &[Tensor]) {
 
 fn get_tensors(payload: &mut Bytes) -> Result<Vec<Tensor>, FrameError> {
     get_list(payload, MAX_TENSORS, |payload| {
-        let datatype = Datatype::from_repr(payload.try_get_u8()?).ok_or(FrameError::Malformed("datatype"))?;
+        let kind = payload.try_get_u8()?;
+        let datatype = Datatype::from_repr(kind & !NAMED).ok_or(FrameError::Malformed("datatype"))?;
+        let name = (kind & NAMED != 0).then(|| get_name(payload)).transpose()?;
         let rank = get_count(payload, crate::MAX_RANK)?;
         let dims = (0..rank).map(|_| payload.try_get_u64_le().map(|dim| dim as usize));
         let shape = dims.collect::<Result<Shape, _>>()?;
-        Ok(Tensor::new(datatype, shape, get_bytes(payload)?)?)
+        Ok(Tensor { name, ..Tensor::new(datatype, shape, get_bytes(payload)?)? })
     })
+}
+
+fn get_name(payload: &mut Bytes) -> Result<Arc<str>, FrameError> {
+    let name = get_bytes(payload)?;
+    let name = str::from_utf8(&name).ok().filter(|name| name.len() <= MAX_NAME_BYTES);
+    name.map(Into::into).ok_or(FrameError::Malformed("name"))
 }
 
 fn put_bytes(out: &mut Vec<u8>, bytes: &[u8]) {
@@ -341,7 +356,9 @@ mod tests {
     }
 
     fn tensors(rng: &mut fastrand::Rng) -> Vec<Tensor> {
-        (0..rng.usize(0..4)).map(|_| testing::any_tensor(rng)).collect()
+        let tensor =
+            |index| if index == 2 { testing::any_tensor(rng).named("größe") } else { testing::any_tensor(rng) };
+        (0..3).map(tensor).collect::<Vec<_>>().split_off(rng.usize(0..4))
     }
 
     fn reply(rng: &mut fastrand::Rng) -> Reply {

@@ -1,13 +1,16 @@
 //! Tensors and their wire forms, shared by the gateway and the worker. No I/O happens here.
 
 pub mod batch;
+pub mod chat;
 mod compare;
 mod datatype;
 mod execution;
 pub mod frame;
 mod json;
 pub mod oip;
+mod open;
 pub mod openai;
+pub mod probe;
 mod request;
 pub mod sample;
 mod signature;

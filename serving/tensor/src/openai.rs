@@ -71,7 +71,7 @@ fn read_input(reader: &mut Reader) -> Result<Tensor> {
         (element.len() >= least).then(|| push_string(&mut data, &element)).ok_or_else(|| bad!("item {count} is empty"))
     };
     if is_list { reader.array(&mut passage) } else { passage(reader) }?;
-    Ok(Tensor { datatype: Datatype::Bytes, shape: [count][..].into(), data: data.into() })
+    Ok(Tensor::unchecked(Datatype::Bytes, [count][..].into(), data.into()))
 }
 
 /// `vectors` is FP32, with a row for each text.
@@ -88,7 +88,7 @@ pub fn encode(model: &str, vectors: &Tensor, Form { base64, dimensions }: Form, 
         out.extend_from_slice(br#","embedding":"#);
         match base64 {
             true => write_string(out, &BASE64_STANDARD.encode(data)),
-            false => write_flat(&Tensor { datatype: Datatype::Fp32, shape: [data.len() / 4][..].into(), data }, out),
+            false => write_flat(&Tensor::unchecked(Datatype::Fp32, [data.len() / 4][..].into(), data), out),
         }
         out.push(b'}');
     });

@@ -28,11 +28,12 @@ pub struct Served<'a> {
 pub(crate) struct Inputs<'a> {
     specs: &'a [TensorSpec],
     tensors: Vec<Option<Tensor>>,
+    are_named: bool,
 }
 
 impl<'a> Inputs<'a> {
     pub fn new(signature: &'a Signature) -> Self {
-        Self { specs: &signature.inputs, tensors: vec![None; signature.inputs.len()] }
+        Self { specs: &signature.inputs, tensors: vec![None; signature.inputs.len()], are_named: signature.open_inputs }
     }
 
     /// The error of `read` continues a sentence that starts with the input's name.
@@ -43,7 +44,7 @@ impl<'a> Inputs<'a> {
     ) -> Result<()> {
         let spec = &self.specs[index];
         let tensor = read(spec).map_err(|problem| bad!("input '{}' {problem}", spec.name))?;
-        match self.tensors[index].replace(tensor) {
+        match self.tensors[index].replace(if self.are_named { tensor.named(&spec.name) } else { tensor }) {
             Some(_) => Err(bad!("input '{}' is given twice", spec.name)),
             None => Ok(()),
         }

@@ -15,6 +15,11 @@ pub struct Signature {
     /// Set for an embedding model, to the most tokens that it reads of one text.
     #[serde(default)]
     pub max_tokens: Option<u32>,
+    /// Set if it lists no inputs and takes any, each of which then carries its name.
+    #[serde(default)]
+    pub open_inputs: bool,
+    #[serde(default)]
+    pub open_outputs: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -61,6 +66,20 @@ impl fmt::Display for TensorSpec {
 }
 
 impl Signature {
+    /// Whether a worker may answer with these.
+    pub fn allows(&self, outputs: &[Tensor]) -> bool {
+        match self.open_outputs {
+            true => outputs.iter().all(|tensor| tensor.name.is_some()),
+            false => outputs.iter().map(Tensor::datatype).eq(self.outputs.iter().map(|spec| spec.datatype)),
+        }
+    }
+
+    /// Each of an answer's tensors, with its name.
+    pub(crate) fn name_each<'a>(&'a self, outputs: &'a [Tensor]) -> impl Iterator<Item = (&'a str, &'a Tensor)> {
+        let declared = |index: usize| self.outputs.get(index).map(|spec| spec.name.as_str());
+        outputs.iter().enumerate().map(move |(index, it)| (declared(index).or(it.name()).unwrap_or_default(), it))
+    }
+
     /// Describes two inputs that differ on an axis of the same name.
     ///
     /// Exporters reuse axis names loosely, so this explains a failed run but never refuses one.

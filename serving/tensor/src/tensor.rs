@@ -1,9 +1,12 @@
+use std::sync::Arc;
+
 use bytes::{BufMut, Bytes};
 use smallvec::SmallVec;
 
 use crate::Datatype;
 
 pub const MAX_RANK: usize = 32;
+pub const MAX_NAME_BYTES: usize = 255;
 
 pub type Shape = SmallVec<[usize; 4]>;
 
@@ -15,6 +18,8 @@ pub struct Tensor {
     pub(crate) datatype: Datatype,
     pub(crate) shape: Shape,
     pub(crate) data: Bytes,
+    /// Only where the signature is open, and so cannot supply it.
+    pub(crate) name: Option<Arc<str>>,
 }
 
 /// Each message continues a sentence that starts with the tensor's name.
@@ -53,7 +58,19 @@ impl Tensor {
         if datatype == Datatype::Bool && data.iter().any(|&byte| byte > 1) {
             return Err(TensorError::NotBool);
         }
-        Ok(Self { datatype, shape, data })
+        Ok(Self::unchecked(datatype, shape, data))
+    }
+
+    pub(crate) fn unchecked(datatype: Datatype, shape: Shape, data: Bytes) -> Self {
+        Self { datatype, shape, data, name: None }
+    }
+
+    pub fn named(self, name: &str) -> Self {
+        Self { name: Some(name.into()), ..self }
+    }
+
+    pub fn name(&self) -> Option<&str> {
+        self.name.as_deref()
     }
 
     pub fn datatype(&self) -> Datatype {

@@ -76,7 +76,7 @@ impl Engine {
             inputs: specs("input", session.inputs(), &outline)?,
             outputs: specs("output", session.outputs(), &outline)?,
             labels: zip_maps.iter().flatten().next().map(Classes::labels).unwrap_or_default(),
-            max_tokens: None,
+            ..Signature::default()
         };
         Ok(OnnxModel { session, signature, zip_maps })
     }

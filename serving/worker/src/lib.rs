@@ -9,7 +9,6 @@ mod engine;
 mod heap;
 mod model;
 pub mod onnx;
-mod probe;
 mod providers;
 mod quantise;
 mod run;

@@ -2,7 +2,7 @@
 
 use std::{fs::File, io::Read, path::Path, thread};
 
-use anser_tensor::{Execution, Provider, Signature, Tensor};
+use anser_tensor::{Execution, Provider, Signature, Tensor, probe};
 
 use crate::{embedder::Embedder, engine::Engine, task::Task, tokens, xgboost::Xgboost};
 
@@ -14,6 +14,12 @@ pub trait Model: Send {
 
     /// An embedding model returns one tensor more than its signature has: the tokens in each row.
     fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, String>;
+}
+
+impl probe::Subject for Box<dyn Model> {
+    async fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, String> {
+        (**self).run(inputs)
+    }
 }
 
 pub struct Engines {

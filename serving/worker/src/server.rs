@@ -16,8 +16,10 @@ use std::{
 use anser_tensor::{
     Tensor,
     frame::{Command, Control, FrameId, HEADER_BYTES, Header, Reply, Report, Slot, WorkerConfig},
+    probe,
 };
 use bytes::BytesMut;
+use futures_util::FutureExt;
 use parking_lot::{Mutex, RwLock};
 use rustix::{
     event::{PollFd, PollFlags, epoll, poll},
@@ -26,7 +28,7 @@ use rustix::{
 
 use crate::{
     model::{Engines, Model},
-    probe, run,
+    run,
     supplier::Supplier,
 };
 
@@ -142,8 +144,8 @@ impl Server {
             Control::Probe { slot, tolerance } => {
                 let model = self.model(slot)?;
                 let mut model = model.lock();
-                probe::check(&model.signature().clone(), tolerance, |inputs: &[Tensor]| model.run(inputs))
-                    .map(Report::Independent)
+                let checked = probe::check(&model.signature().clone(), tolerance, &mut *model).now_or_never();
+                checked.ok_or("a model in this process cannot be waited for")?.map(Report::Independent)
             }
             Control::Unload { slot } => {
                 // Bound to a name so that the model is freed after the lock is.

@@ -1,12 +1,13 @@
 //! The commands about jobs, workspaces, VMs, and what they use.
 
+mod batch;
 mod environments;
 mod files;
 mod follow;
 mod hosts;
 mod images;
 mod jobs;
-mod setup;
+pub mod setup;
 mod storage;
 pub mod sweeps;
 mod train;
@@ -36,6 +37,8 @@ pub enum Command {
     },
     /// Train a model on a data file, by a recipe
     Train(Box<train::Args>),
+    /// Send each row of a Parquet or JSON Lines file to an endpoint, as a job
+    Batch(Box<batch::Args>),
     /// List the recipes, or one's options
     Recipes { name: Option<String> },
     /// Create, open, stop or delete workspaces
@@ -102,6 +105,7 @@ impl Command {
                 command.unwrap_or(sweeps::Command::List(Default::default())).run(client, out).await
             }
             Self::Train(args) => args.run(client, out).await,
+            Self::Batch(args) => args.run(client, out).await,
             Self::Recipes { name } => train::show_recipes(client, name, out).await,
             Self::Workspaces { command } => command.unwrap_or(workspaces::Command::List).run(client, out).await,
             Self::Vm { command } => command.unwrap_or(vms::Command::List).run(client, out).await,

@@ -46,16 +46,16 @@ impl Base {
             image,
             image_secret,
             requirements,
-            secrets: self.secrets(),
+            secrets: secrets(&self.secret),
             size_bytes: None,
             isolation: self.isolation,
         })
     }
+}
 
-    fn secrets(&self) -> BTreeMap<String, String> {
-        let pairs = self.secret.iter().map(|text| text.split_once('=').unwrap_or((text, text)));
-        pairs.map(|(variable, secret)| (variable.into(), secret.into())).collect()
-    }
+pub fn secrets(given: &[String]) -> BTreeMap<String, String> {
+    let pairs = given.iter().map(|text| text.split_once('=').unwrap_or((text, text)));
+    pairs.map(|(variable, secret)| (variable.into(), secret.into())).collect()
 }
 
 #[derive(clap::Args)]
@@ -93,7 +93,7 @@ pub struct Options {
 
 impl Options {
     pub async fn into_setup(self, client: &Client) -> Result<Setup> {
-        let (secrets, mut environment) = (self.base.secrets(), self.environment);
+        let (secrets, mut environment) = (secrets(&self.base.secret), self.environment);
         let (mut image, mut image_secret) = (self.base.image.clone(), self.base.image_secret.clone());
         if self.base.requirements.is_some() {
             (environment, image, image_secret) = (Some(environment_for(client, &self.base).await?), None, None);

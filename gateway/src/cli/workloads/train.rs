@@ -3,7 +3,7 @@ use std::path::Path;
 use anser_base::Name;
 use anser_client::{
     Client,
-    types::{NewJob, Recipe, Training},
+    types::{NewJob, Recipe, TrainedModel, Training},
 };
 use anyhow::{Context, Result, ensure};
 
@@ -47,27 +47,36 @@ pub struct Args {
 
 impl Args {
     pub async fn run(self, client: &Client, out: Output) -> Result<()> {
-        let (mut data, mut job) = (self.data, NewJob { name: self.name, ..self.job.into_job(client).await? });
-        let is_mounted = |mount: &anser_client::types::Mount| {
-            Path::new(&data).starts_with(mount.path.clone().unwrap_or_else(|| format!("/volumes/{}", mount.volume)))
-        };
-        if !data.starts_with("s3://") && !job.setup.volumes.iter().any(is_mounted) {
-            let hint = if data.starts_with("/volumes/") { "; for a volume, give --volume too" } else { "" };
-            ensure!(Path::new(&data).exists(), "there is no file or folder {data}{hint}");
-            let name = std::path::absolute(&data)?.file_name().map(|it| it.to_string_lossy().into_owned());
-            let place = format!("{UPLOAD}/{}", name.as_deref().unwrap_or(UPLOAD));
-            job.archive = Some(Packed::under(&place, data.as_ref())?.send(client).await?);
-            data = place;
-        }
+        let mut job = NewJob { name: self.name, ..self.job.into_job(client).await? };
+        let data = place_data(client, self.data, &mut job).await?;
         let (options, install) = (self.set.into_iter().collect(), Some(!self.no_install));
         let training = Training { data, target: self.target, options, install, job };
         let quiet = self.deploy.is_some();
         let job = jobs::see_through(client.train(&self.recipe, &training), client, self.detach, quiet, out).await?;
         match self.deploy {
-            Some(name) => deploy::from_job(client, &job.name, None, name.as_str(), Default::default(), out).await,
+            Some(name) => {
+                let model = TrainedModel { model: name.to_string(), ..TrainedModel::default() };
+                deploy::from_job(client, &job.name, &model, Default::default(), out).await
+            }
             None => Ok(()),
         }
     }
+}
+
+/// Uploads `data` with the job, unless that can reach it anyway. Returns what the job is to call it.
+pub async fn place_data(client: &Client, mut data: String, job: &mut NewJob) -> Result<String> {
+    let is_mounted = |mount: &anser_client::types::Mount| {
+        Path::new(&data).starts_with(mount.path.clone().unwrap_or_else(|| format!("/volumes/{}", mount.volume)))
+    };
+    if !data.starts_with("s3://") && !job.setup.volumes.iter().any(is_mounted) {
+        let hint = if data.starts_with("/volumes/") { "; for a volume, give --volume too" } else { "" };
+        ensure!(Path::new(&data).exists(), "there is no file or folder {data}{hint}");
+        let name = std::path::absolute(&data)?.file_name().map(|it| it.to_string_lossy().into_owned());
+        let place = format!("{UPLOAD}/{}", name.as_deref().unwrap_or(UPLOAD));
+        job.archive = Some(Packed::under(&place, data.as_ref())?.send(client).await?);
+        data = place;
+    }
+    Ok(data)
 }
 
 pub async fn show_recipes(client: &Client, name: Option<String>, out: Output) -> Result<()> {

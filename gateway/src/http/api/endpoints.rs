@@ -1,13 +1,16 @@
 use actix_web::{
-    delete, get, post, put,
+    delete, get,
+    http::header::HeaderName,
+    post, put,
     web::{Data, Path, Query},
 };
 use anser_base::Code;
-use anser_client::types::{self, Deployment, Endpoint, List, MetricSeries, PageQuery};
+use anser_client::types::{self, Deployment, Endpoint, List, LogQuery, MetricSeries, PageQuery};
 use anser_serving::{Batching, Options, Resources, Traffic};
+use futures_util::StreamExt;
 use utoipa_actix_web::service_config::ServiceConfig;
 
-use super::{NoFields, Reply, deleted, list, ok, page, render, thousandths};
+use super::{NoFields, Reply, deleted, list, ok, page, render, thousandths, workloads::log_response};
 use crate::{
     http::{
         auth::{Can, Deploy, Read},
@@ -18,7 +21,7 @@ use crate::{
 
 pub fn routes(config: &mut ServiceConfig) {
     config.service(list_endpoints).service(get_endpoint).service(deploy_endpoint).service(delete_endpoint);
-    config.service(promote_candidate).service(roll_back_endpoint).service(get_metric_series);
+    config.service(promote_candidate).service(roll_back_endpoint).service(get_metric_series).service(read_endpoint_log);
 }
 
 /// List the tenant's endpoints.
@@ -123,6 +126,24 @@ async fn roll_back_endpoint(by: Can<Deploy>, app: Data<App>, name: Path<String>,
 #[get("/endpoints/{name}/metrics")]
 async fn get_metric_series(by: Can<Read>, app: Data<App>, name: Path<String>) -> Reply {
     ok(render::series(&app.serving.history(by.tenant(), &name.parse()?)?))
+}
+
+/// Read the last MiB of what the replicas of an endpoint that runs code have printed.
+///
+/// The header `Anser-Log-Offset` has the offset of the reply's first byte.
+#[utoipa::path(
+    tag = "endpoints",
+    security(("tenant" = ["read"])),
+    params(LogQuery),
+    responses((status = 200, content(("text/plain")))),
+)]
+#[get("/endpoints/{name}/logs")]
+async fn read_endpoint_log(by: Can<Read>, app: Data<App>, name: Path<String>, query: Query<LogQuery>) -> Reply {
+    let (LogQuery { offset, follow }, permit) = (query.0, app.provisioner.stream_permit(by.tenant())?);
+    let (start, chunks) = app.serving.log(by.tenant(), &name.parse()?, offset.unwrap_or(0), follow.unwrap_or(false))?;
+    let mut response = log_response(app, by.0, chunks.inspect(move |_| _ = &permit).map(Ok));
+    response.headers_mut().insert(HeaderName::from_static("anser-log-offset"), start.into());
+    Ok(response)
 }
 
 /// Delete an endpoint.

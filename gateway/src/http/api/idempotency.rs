@@ -16,6 +16,7 @@ use anser_tenants::{
     idempotency::{Attempt, Reply},
 };
 use bytes::Bytes;
+use serde_json::{Value, json};
 
 use super::multipart::{Form, Receiver};
 use crate::{
@@ -79,9 +80,21 @@ async fn peek_body(request: &mut ServiceRequest) -> Result<Bytes, Problem> {
 async fn check_same_files(request: &mut ServiceRequest, first_reply: &[u8]) -> anser_base::Result<()> {
     let first: ModelVersion = serde_json::from_slice(first_reply).map_err(Error::internal)?;
     let mut comparison = Comparison { expected: first.files.into_iter(), current: None };
-    Form::of(request.request())?.read_into(&mut comparison, request.take_payload()).await?;
+    let program = Form::of(request.request())?.read_into(&mut comparison, request.take_payload()).await?;
     comparison.end_file()?;
-    same(comparison.expected.len() == 0)
+    same(comparison.expected.len() == 0 && agrees(&json!(program), &json!(first.program)))
+}
+
+/// Whether `asked` is the same as `settled`, but for defaults that have been filled in.
+fn agrees(asked: &Value, settled: &Value) -> bool {
+    match (asked, settled) {
+        (Value::Object(fields), Value::Object(_)) => fields.iter().all(|(name, it)| agrees(it, &settled[name])),
+        (Value::Array(ours), Value::Array(theirs)) => {
+            ours.len() == theirs.len() && ours.iter().zip(theirs).all(|(ours, theirs)| agrees(ours, theirs))
+        }
+        (Value::Null, _) | (Value::Object(_), Value::Null) => true,
+        _ => asked == settled,
+    }
 }
 
 /// Fails at the first sign that the files differ from those of an earlier upload.

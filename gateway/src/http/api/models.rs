@@ -2,7 +2,8 @@ use actix_web::{
     HttpRequest, delete, get, post,
     web::{Data, Path, Payload, Query},
 };
-use anser_client::types::{List, Model, ModelVersion, PageQuery};
+use anser_client::types::{self, List, Model, ModelVersion, PageQuery, Program};
+use anser_serving::{NewProgram, Preset};
 use utoipa::ToSchema;
 use utoipa_actix_web::service_config::ServiceConfig;
 
@@ -52,8 +53,11 @@ async fn list_versions(by: Can<Read>, app: Data<App>, name: Path<String>, query:
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "it only describes the form, which is read as a stream")]
 struct ModelFiles {
-    #[schema(value_type = Vec<FileContents>)]
+    #[schema(value_type = Vec<FileContents>, required = false)]
     files: (),
+    /// As JSON. It says how the version's code is run, and a server needs nothing else.
+    #[schema(value_type = Option<Program>)]
+    program: (),
 }
 
 #[derive(ToSchema)]
@@ -79,8 +83,44 @@ async fn upload_version(
 ) -> Reply {
     let (name, form) = (name.parse()?, multipart::Form::of(&request)?);
     let mut upload = app.serving.begin_upload(&by, form.least_bytes).await?;
-    form.read_into(&mut upload, body.into_inner()).await?;
-    created(render::version(upload.finish(&name).await?))
+    let program = new_program(&app, form.read_into(&mut upload, body.into_inner()).await?)?;
+    created(render::version(upload.finish(&name, program).await?))
+}
+
+pub(super) fn new_program(app: &App, asked: Option<Program>) -> anser_base::Result<NewProgram> {
+    let Program {
+        preset,
+        command,
+        port,
+        health_path,
+        openai,
+        concurrency,
+        max_tokens,
+        install,
+        image,
+        image_secret,
+        environment,
+        variables,
+        secrets,
+        volumes,
+    } = asked.unwrap_or_default();
+    let isolation = Some(types::Isolation::Container);
+    let setup =
+        types::Setup { isolation, image, image_secret, environment, variables, secrets, volumes, ..Default::default() };
+    Ok(NewProgram {
+        preset: preset.map(|preset| match preset {
+            types::Preset::Vllm => Preset::Vllm,
+            types::Preset::LlamaCpp => Preset::LlamaCpp,
+        }),
+        command,
+        port,
+        health_path,
+        speaks_openai: openai,
+        concurrency,
+        max_tokens,
+        installs: install,
+        setup: super::workloads::setup(app, setup)?,
+    })
 }
 
 /// Show a version.

@@ -8,6 +8,7 @@ use actix_web::{
     http::header::{CONTENT_LENGTH, CONTENT_TYPE},
 };
 use anser_base::{Code, Error, Result};
+use anser_client::types::Program;
 use anser_serving::Upload;
 use bytes::Bytes;
 use futures_util::{StreamExt, poll, stream};
@@ -18,6 +19,7 @@ use crate::http::{body, compression::Codec};
 const IDLE_TIMEOUT: Duration = Duration::from_mins(1);
 /// The most that may come between two files' contents. The parser holds all of it.
 const MAX_GAP_BYTES: usize = 1 << 20;
+const MAX_PROGRAM_BYTES: usize = 256 << 10;
 /// More than all the headers of a form of the most files with the longest paths.
 const MAX_FORM_OVERHEAD: u64 = 8 << 20;
 
@@ -58,25 +60,30 @@ impl Form {
         Ok(Self { boundary: Some(boundary), least_bytes: length.saturating_sub(MAX_FORM_OVERHEAD) })
     }
 
-    pub async fn read_into(self, upload: &mut impl Receiver, mut payload: Payload) -> Result<()> {
+    /// Returns the part `program`, if there is one.
+    pub async fn read_into(self, upload: &mut impl Receiver, mut payload: Payload) -> Result<Option<Program>> {
         let Some(boundary) = self.boundary else {
             upload.begin_file("model.onnx").await?;
             while let Some(chunk) = next_chunk(&mut payload).await? {
                 upload.write(chunk).await?;
             }
-            return Ok(());
+            return Ok(None);
         };
         let (sender, mut chunks) = mpsc::unbounded_channel();
         let mut form = multer::Multipart::new(stream::poll_fn(move |context| chunks.poll_recv(context)), boundary);
-        let mut feeder = Feeder { payload, sender: Some(sender) };
+        let (mut feeder, mut program) = (Feeder { payload, sender: Some(sender) }, None);
         while let Some(mut part) = feeder.drive(form.next_field()).await? {
+            if part.name() == Some("program") && program.is_none() {
+                program = Some(feeder.read_program(part).await?);
+                continue;
+            }
             let unnamed = || Code::InvalidRequest.because("each part of the form must be a file, with a file name");
             upload.begin_file(part.file_name().ok_or_else(unnamed)?).await?;
             while let Some(chunk) = feeder.drive(part.chunk()).await? {
                 upload.write(chunk).await?;
             }
         }
-        Ok(())
+        Ok(program)
     }
 }
 
@@ -87,6 +94,17 @@ struct Feeder {
 }
 
 impl Feeder {
+    async fn read_program(&mut self, mut part: multer::Field<'_>) -> Result<Program> {
+        let mut json = Vec::new();
+        while let Some(chunk) = self.drive(part.chunk()).await? {
+            json.extend_from_slice(&chunk);
+            if json.len() > MAX_PROGRAM_BYTES {
+                return Err(Code::TooLarge.because(format!("the part 'program' is over {MAX_PROGRAM_BYTES} bytes")));
+            }
+        }
+        body::parse(&json)
+    }
+
     async fn drive<T>(&mut self, step: impl Future<Output = multer::Result<T>>) -> Result<T> {
         let (mut step, mut fed) = (pin!(tokio::task::unconstrained(step)), 0);
         loop {

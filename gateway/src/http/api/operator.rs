@@ -141,8 +141,12 @@ pub fn apply(update: &LimitsUpdate, old: Limits) -> Result<Limits> {
     let millis = |name, amount: Option<Option<f64>>| {
         amount.map(|amount| super::thousandths(name, amount).map(|millis| millis.map(u64::from))).transpose()
     };
+    if update.tokens_per_minute == Some(Some(0)) {
+        return Err(Code::InvalidRequest.because("tokens_per_minute must be at least 1; null lifts the limit"));
+    }
     Ok(Limits {
         rate,
+        tokens_per_minute: update.tokens_per_minute.unwrap_or(old.tokens_per_minute),
         concurrent_requests: update.concurrent_requests.unwrap_or(old.concurrent_requests),
         endpoints: update.endpoints.unwrap_or(old.endpoints),
         keys: update.keys.unwrap_or(old.keys),

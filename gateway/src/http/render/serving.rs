@@ -1,5 +1,5 @@
 use anser_client::types;
-use anser_serving::{self as serving, State};
+use anser_serving::{self as serving, Engine, State};
 use anser_tensor::{Execution, Precision, Provider, Signature, TensorSpec};
 
 pub fn signature(signature: &Signature) -> types::Signature {
@@ -11,6 +11,46 @@ pub fn signature(signature: &Signature) -> types::Signature {
     types::Signature {
         inputs: signature.inputs.iter().map(spec).collect(),
         outputs: signature.outputs.iter().map(spec).collect(),
+        open_inputs: signature.open_inputs,
+        open_outputs: signature.open_outputs,
+    }
+}
+
+fn engine(engine: Engine) -> types::Engine {
+    match engine {
+        Engine::Onnx => types::Engine::Onnx,
+        Engine::Xgboost => types::Engine::Xgboost,
+        Engine::Python => types::Engine::Python,
+        Engine::Pytorch => types::Engine::Pytorch,
+        Engine::Torchscript => types::Engine::Torchscript,
+        Engine::Tensorflow => types::Engine::Tensorflow,
+        Engine::Paddle => types::Engine::Paddle,
+        Engine::Joblib => types::Engine::Joblib,
+        Engine::Caffe => types::Engine::Caffe,
+        Engine::Server => types::Engine::Server,
+        Engine::OpenAi => types::Engine::Openai,
+    }
+}
+
+fn program(serving::Program { engine, setup, installs, server, .. }: serving::Program) -> types::Program {
+    let types::Setup { image, image_secret, environment, variables, secrets, volumes, .. } =
+        super::workloads::setup(setup);
+    let install = Some(installs);
+    let common =
+        types::Program { install, image, image_secret, environment, variables, secrets, volumes, ..Default::default() };
+    let Some(server) = server else { return common };
+    types::Program {
+        preset: server.preset.map(|preset| match preset {
+            serving::Preset::Vllm => types::Preset::Vllm,
+            serving::Preset::LlamaCpp => types::Preset::LlamaCpp,
+        }),
+        command: server.command,
+        port: Some(server.port),
+        health_path: Some(server.health_path),
+        openai: Some(engine == Engine::OpenAi),
+        concurrency: Some(server.concurrency),
+        max_tokens: Some(server.max_tokens),
+        ..common
     }
 }
 
@@ -24,7 +64,9 @@ pub fn version(version: serving::Version) -> types::ModelVersion {
     types::ModelVersion {
         model: version.model.to_string(),
         version: version.number,
+        engine: engine(version.engine),
         main_file: version.main_file,
+        program: version.program.map(program),
         files: version.files.into_iter().map(file).collect(),
         size_bytes: version.size_bytes,
         signature: version.signature.as_ref().map(signature),
@@ -42,6 +84,7 @@ pub fn endpoint(
         name: stable.name.to_string(),
         model: stable.model.to_string(),
         version: stable.version,
+        engine: engine(stable.engine()),
         state,
         failure,
         signature: signature(&stable.signature),

@@ -43,6 +43,7 @@ pub fn limits(limits: tenants::Limits) -> types::Limits {
     let (requests_per_second, burst) = limits.rate.map(|rate| (rate.per_second, rate.burst)).unzip();
     let [cpu, gpu] = [limits.cpu_millis, limits.gpu_millis].map(|limit| limit.map(|millis| millis as f64 / 1000.0));
     let tenants::Limits {
+        tokens_per_minute,
         concurrent_requests,
         endpoints,
         keys,
@@ -56,6 +57,7 @@ pub fn limits(limits: tenants::Limits) -> types::Limits {
     types::Limits {
         requests_per_second,
         burst,
+        tokens_per_minute,
         concurrent_requests,
         endpoints,
         keys,

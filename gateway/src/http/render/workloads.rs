@@ -46,7 +46,7 @@ pub fn isolation(it: Isolation) -> types::Isolation {
     }
 }
 
-fn setup(it: provisioner::Setup) -> types::Setup {
+pub(super) fn setup(it: provisioner::Setup) -> types::Setup {
     let mount = |it: provisioner::Mount| types::Mount {
         volume: it.volume.to_string(),
         path: Some(it.path),
@@ -117,7 +117,8 @@ pub fn offers(machines: Vec<Machine>) -> Vec<types::Offer> {
 
 fn kind(it: Kind) -> WorkloadKind {
     match it {
-        Kind::Job => WorkloadKind::Job,
+        // A replica has no row, and so is never shown.
+        Kind::Job | Kind::Replica => WorkloadKind::Job,
         Kind::Workspace => WorkloadKind::Workspace,
         Kind::Build => WorkloadKind::Build,
         Kind::Vm => WorkloadKind::Vm,

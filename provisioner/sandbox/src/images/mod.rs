@@ -19,13 +19,14 @@ use tempfile::TempDir;
 use tokio::sync::OwnedMutexGuard;
 use tokio_util::sync::CancellationToken;
 
-use self::registry::{Manifest, Repository};
+use self::registry::{Config, Manifest, Repository};
 use crate::disks;
 
 const KEPT_FOR: Duration = Duration::from_hours(7 * 24);
 const KEPT_PER_TENANT: usize = 20;
 /// In a run's folder, a link to its image.
 const LINK: &str = "image";
+const CONFIG: &str = "config";
 
 pub struct Images {
     folder: PathBuf,
@@ -38,6 +39,9 @@ pub struct Images {
 pub struct Pulled {
     pub root: PathBuf,
     pub variables: BTreeMap<String, String>,
+    /// Its entry point, and the folder that that starts in.
+    pub command: Vec<String>,
+    pub directory: String,
 }
 
 impl Images {
@@ -62,16 +66,19 @@ impl Images {
                 }
             }
             File::open(&folder)?.set_modified(SystemTime::now())?;
-            let variables: Vec<String> =
-                serde_json::from_slice(&fs::read(folder.join("variables"))?).map_err(Error::internal)?;
-            let pairs = variables
+            let config: Config = serde_json::from_slice(&fs::read(folder.join(CONFIG))?).map_err(Error::internal)?;
+            let pairs = config
+                .env
                 .iter()
+                .flatten()
                 .filter(|it| !it.contains('\0'))
                 .filter_map(|it| it.split_once('='))
                 .filter(|(name, _)| !name.is_empty());
             Ok(Pulled {
                 root: folder.join("root"),
                 variables: pairs.map(|(name, value)| (name.into(), value.into())).collect(),
+                command: [config.entrypoint, config.cmd].into_iter().flatten().flatten().collect(),
+                directory: config.working_dir.filter(|it| !it.is_empty() && !it.contains('\0')).unwrap_or("/".into()),
             })
         };
         pull.await.map_err(|error: Error| {
@@ -128,8 +135,8 @@ async fn unpack(
     let (path, _until_dropped) = (draft.path().to_owned(), given_up.clone().drop_guard());
     let (unfinished, mut room) =
         (Arc::new(Unfinished(Some((draft, turn)))), layers::Room { bytes: layers::MAX_BYTES, given_up });
-    let variables = serde_json::to_vec(&repository.variables(manifest).await?).map_err(Error::internal)?;
-    fs::write(path.join("variables"), variables).and_then(|()| fs::create_dir(path.join("root")))?;
+    let config = serde_json::to_vec(&repository.config(manifest).await?).map_err(Error::internal)?;
+    fs::write(path.join(CONFIG), config).and_then(|()| fs::create_dir(path.join("root")))?;
     for (layer, number) in manifest.layers.iter().zip(1..) {
         let file = repository.download(layer, tempfile::tempfile_in(parent)?).await?;
         let (unfinished, media_type, is_last) =

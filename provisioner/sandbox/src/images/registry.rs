@@ -38,6 +38,17 @@ pub struct Descriptor {
     platform: serde_json::Value,
 }
 
+/// How an image wants to be run.
+#[derive(Default, serde::Serialize, serde::Deserialize)]
+#[serde(rename_all = "PascalCase")]
+pub struct Config {
+    /// As `NAME=VALUE`.
+    pub env: Option<Vec<String>>,
+    pub entrypoint: Option<Vec<String>>,
+    pub cmd: Option<Vec<String>>,
+    pub working_dir: Option<String>,
+}
+
 pub struct Repository<'a> {
     outbound: &'a Outbound,
     /// Up to `manifests` and `blobs`.
@@ -104,13 +115,9 @@ impl<'a> Repository<'a> {
         Ok((hex::encode(digest), manifest))
     }
 
-    /// As `NAME=VALUE`.
-    pub async fn variables(&mut self, manifest: &Manifest) -> Result<Vec<String>> {
-        let (_, mut config): (_, serde_json::Value) = self.document("blobs", &manifest.config.digest).await?;
-        Ok(config
-            .pointer_mut("/config/Env")
-            .and_then(|list| serde_json::from_value(list.take()).ok())
-            .unwrap_or_default())
+    pub async fn config(&mut self, manifest: &Manifest) -> Result<Config> {
+        let (_, mut all): (_, serde_json::Value) = self.document("blobs", &manifest.config.digest).await?;
+        Ok(all.get_mut("config").and_then(|config| serde_json::from_value(config.take()).ok()).unwrap_or_default())
     }
 
     pub async fn download(&mut self, layer: &Descriptor, into: File) -> Result<File> {

@@ -63,7 +63,7 @@ impl Arguments {
             "--hostname",
             &host_name,
         ]);
-        it.add(["--clearenv", "--proc", "/proc", "--dev", "/dev", "--chdir", WORK]);
+        it.add(["--clearenv", "--proc", "/proc", "--dev", "/dev", "--chdir", &jail.directory]);
         let filter = it.pass_bytes(&filter::program(disks_are_bounded)?)?;
         it.add(["--seccomp", &filter]);
         for (folder, path) in [("work", WORK), ("output", OUTPUT), ("home", HOME), ("tmp", "/tmp")] {

@@ -49,6 +49,7 @@ pub(crate) struct Staged {
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Jail {
     pub command: Vec<String>,
+    pub directory: String,
     pub variables: BTreeMap<String, String>,
     /// An unpacked image. Without one, the host's system folders and `host_paths`.
     pub root: Option<PathBuf>,

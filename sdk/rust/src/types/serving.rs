@@ -4,7 +4,7 @@ use chrono::{DateTime, Utc};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-use super::Execution;
+use super::{Engine, Execution, Program};
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
 pub struct Model {
@@ -22,8 +22,11 @@ pub struct Model {
 pub struct ModelVersion {
     pub model: String,
     pub version: u32,
-    /// The path of the ONNX file, among the files.
+    pub engine: Engine,
+    /// The path of the model or its handler, among the files. It is empty for a server that has none.
     pub main_file: String,
+    /// Null unless the engine runs code.
+    pub program: Option<Program>,
     pub files: Vec<ModelFile>,
     pub size_bytes: u64,
     /// Null until the version is first deployed, as only a worker reads a model.
@@ -44,6 +47,12 @@ pub struct ModelFile {
 pub struct Signature {
     pub inputs: Vec<TensorSpec>,
     pub outputs: Vec<TensorSpec>,
+    /// Whether the model lists no inputs, and takes those of any names and types.
+    #[serde(default)]
+    pub open_inputs: bool,
+    /// The same for its outputs.
+    #[serde(default)]
+    pub open_outputs: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize, ToSchema)]
@@ -100,7 +109,7 @@ pub struct Deployment {
     /// and 2 GiB unless it says otherwise. For each of the three, 0 takes the request back.
     pub cpu: Option<f64>,
     pub memory_bytes: Option<u64>,
-    /// Up to 1. The endpoint then runs on the GPU, or not at all.
+    /// Up to 1, or for an endpoint that runs code a whole number. The endpoint then runs on the GPU, or not at all.
     pub gpu: Option<f64>,
     /// The default is the first that the server offers.
     pub gpu_type: Option<String>,
@@ -138,6 +147,7 @@ pub struct Endpoint {
     pub name: String,
     pub model: String,
     pub version: u32,
+    pub engine: Engine,
     pub state: EndpointState,
     /// Why the state is `failed`.
     pub failure: Option<String>,
@@ -156,7 +166,7 @@ pub struct Endpoint {
     /// Null for the server's choice.
     pub max_replicas: Option<u32>,
     pub idle_timeout_seconds: u32,
-    /// Null for an endpoint in its tenant's shared worker.
+    /// Null for an endpoint that pays only for its calls.
     pub resources: Option<Resources>,
     pub labels: BTreeMap<String, String>,
     pub execution: Execution,

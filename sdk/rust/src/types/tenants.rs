@@ -72,6 +72,8 @@ pub struct Limits {
     pub requests_per_second: Option<u32>,
     /// How many inference requests may come at once after a quiet spell.
     pub burst: Option<u32>,
+    /// For chat and completions, counting input and output. Null is no limit.
+    pub tokens_per_minute: Option<u32>,
     /// Inference requests that may wait or run at once.
     pub concurrent_requests: u32,
     pub endpoints: u32,
@@ -97,6 +99,9 @@ pub struct LimitsUpdate {
     pub requests_per_second: Option<Option<u32>>,
     /// With a new rate, the default is one second's worth.
     pub burst: Option<u32>,
+    /// Null lifts the limit.
+    #[serde(default, deserialize_with = "present", skip_serializing_if = "Option::is_none")]
+    pub tokens_per_minute: Option<Option<u32>>,
     pub concurrent_requests: Option<u32>,
     pub endpoints: Option<u32>,
     pub keys: Option<u32>,

@@ -36,6 +36,7 @@ pub struct TrainedModel {
     pub model: String,
     /// A folder or a file within the job's output. The default is all of it.
     pub path: Option<String>,
+    pub program: Option<super::Program>,
 }
 
 /// What is behind a model's version. It stays when the job is deleted.

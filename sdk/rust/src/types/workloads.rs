@@ -41,7 +41,7 @@ pub enum Isolation {
     Vm,
 }
 
-#[derive(Debug, Clone, Default, Serialize, Deserialize, ToSchema)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize, ToSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Mount {
     pub volume: String,
@@ -163,7 +163,7 @@ pub struct Workload {
 pub struct LogQuery {
     /// How many bytes to skip.
     pub offset: Option<u64>,
-    /// Goes on until the workload has ended.
+    /// Goes on until the workload has ended, or the endpoint is deleted.
     pub follow: Option<bool>,
 }
 

@@ -155,7 +155,7 @@ impl Values {
         if expected > 0 && !running_products(&self.nesting).all(|n| running_products(&shape).any(|s| s == n)) {
             return Err(format!("has data nested as {:?}, but its shape is {shape:?}", self.nesting));
         }
-        Ok(Tensor { datatype: self.datatype, shape, data: self.data.into() })
+        Ok(Tensor::unchecked(self.datatype, shape, self.data.into()))
     }
 }
 

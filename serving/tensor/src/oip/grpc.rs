@@ -62,6 +62,8 @@ impl Envelope {
         if !raw.is_empty() && raw.len() != given.len() {
             return Err(bad!("there are {} raw_input_contents for {} inputs", raw.len(), given.len()));
         }
+        let signature = &*signature
+            .for_request(|sketch| given.iter().try_for_each(|it| sketch.add_declared(&it.name, &it.datatype)))?;
         let (mut inputs, mut raw) = (Inputs::new(signature), raw.into_iter());
         for input in given {
             inputs

@@ -11,4 +11,4 @@ mod wanted;
 pub use request::{Request, decode};
 pub use response::{Response, encode};
 pub use shorthand::{Input, expand};
-pub use wanted::{Wanted, WantedOutput, classified_size};
+pub use wanted::{OutputNames, Wanted, WantedOutput, classified_size};

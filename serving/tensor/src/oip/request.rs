@@ -4,8 +4,9 @@ use bytes::Bytes;
 
 use super::Wanted;
 use crate::{
-    BadRequest, Datatype, Dim, MAX_RANK, Shape, Signature, Tensor, TensorSpec,
+    Datatype, Dim, MAX_RANK, Shape, Signature, Tensor, TensorSpec,
     json::{Reader, Values, excerpt},
+    open::{Sketch, UNNAMED},
     request::{Inputs, Result, bad, offer},
 };
 
@@ -21,12 +22,18 @@ pub struct Request {
 /// Decodes `body`. `json_length` is the `Inference-Header-Content-Length` header, if it was sent.
 pub fn decode(body: Bytes, json_length: Option<usize>, signature: &Signature) -> Result<Request> {
     let json_length = match json_length {
-        Some(0) => return decode_raw(body, signature),
+        Some(0) => {
+            let one_string = |sketch: &mut Sketch| {
+                sketch.add(UNNAMED, Datatype::Bytes).map(|spec| spec.dims = Some(vec![Dim::Fixed(1)]))
+            };
+            return decode_raw(body, &*signature.for_request(one_string)?);
+        }
         Some(length) if length > body.len() => {
             return Err(bad!("Inference-Header-Content-Length is {length}, but the body has {} bytes", body.len()));
         }
         given => given.unwrap_or(body.len()),
     };
+    let signature = &*signature.for_request(|sketch| find_inputs(&body[..json_length], sketch))?;
     let mut decoder = Decoder {
         signature,
         binary: body.slice(json_length..),
@@ -38,6 +45,19 @@ pub fn decode(body: Bytes, json_length: Option<usize>, signature: &Signature) ->
     reader.object(|reader, key| decoder.field(reader, key))?;
     reader.end()?;
     decoder.finish()
+}
+
+fn find_inputs(json: &[u8], sketch: &mut Sketch) -> Result<()> {
+    let mut input = |reader: &mut Reader| {
+        let (mut name, mut datatype) = Default::default();
+        reader.object(|reader, key| match key {
+            "name" => reader.string().map(|text| name = text),
+            "datatype" => reader.string().map(|text| datatype = text),
+            _ => reader.skip(),
+        })?;
+        sketch.add_declared(&name, &datatype)
+    };
+    Reader::new(json).object(|reader, key| if key == "inputs" { reader.array(&mut input) } else { reader.skip() })
 }
 
 struct Decoder<'a> {
@@ -227,7 +247,7 @@ fn decode_raw(body: Bytes, signature: &Signature) -> Result<Request> {
         }
         _ => return Err(bad!("input {spec} has too many variable dimensions for a raw request")),
     };
-    let tensor = Tensor::new(spec.datatype, shape, data);
-    let inputs = vec![tensor.map_err(|error| BadRequest(format!("input '{}' {error}", spec.name)))?];
-    Ok(Request { inputs, timeout: None, wanted: Wanted { binary: true, ..Wanted::default() } })
+    let mut inputs = Inputs::new(signature);
+    inputs.put(0, |spec| Tensor::new(spec.datatype, shape, data).map_err(|error| error.to_string()))?;
+    Ok(Request { inputs: inputs.finish()?, timeout: None, wanted: Wanted { binary: true, ..Wanted::default() } })
 }

@@ -2,10 +2,12 @@
 
 use crate::{
     json::{Reader, excerpt, list, write_integer, write_string},
+    open,
     request::{Result, bad},
 };
 
 /// What the model's metadata says about an input.
+#[derive(Clone, Copy)]
 pub struct Input<'a> {
     pub name: &'a str,
     pub datatype: &'a str,
@@ -13,11 +15,14 @@ pub struct Input<'a> {
 }
 
 /// Makes a request of the protocol from `text`, unless it is one already. The values are copied as typed.
+///
+/// A model that lists no inputs is taken to accept any.
 pub fn expand(text: &[u8], inputs: &[Input]) -> Result<Vec<u8>> {
     let (mut reader, mut given) = (Reader::new(text), Vec::new());
     match (reader.peek(), inputs) {
         (Some(b'{'), _) => reader.object(|reader, key| reader.raw().map(|data| given.push((key.to_owned(), data))))?,
         (_, [only]) => given.push((only.name.to_owned(), reader.raw()?)),
+        (_, []) => given.push((open::UNNAMED.to_owned(), reader.raw()?)),
         _ => return Err(bad!("give an object with a value for each input: {}", names(inputs))),
     }
     reader.end()?;
@@ -27,9 +32,10 @@ pub fn expand(text: &[u8], inputs: &[Input]) -> Result<Vec<u8>> {
     }
 
     let mut tensors = Vec::new();
-    for (key, data) in given {
+    for &(ref key, data) in &given {
         let unknown = || bad!("unknown input '{}'; the model's inputs are {}", excerpt(key.as_bytes()), names(inputs));
-        let input = inputs.iter().find(|input| input.name == key).ok_or_else(unknown)?;
+        let guessed = || inputs.is_empty().then(|| Input { name: key, datatype: open::guess(data).name(), rank: 0 });
+        let input = inputs.iter().copied().find(|input| input.name == key).or_else(guessed).ok_or_else(unknown)?;
         let mut shape = Vec::new();
         measure(&mut Reader::new(data), &mut shape)?;
         // One row may be given without the brackets of its batch.

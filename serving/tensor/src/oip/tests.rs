@@ -109,7 +109,7 @@ fn random_request(rng: &mut Rng) -> (Signature, Vec<Tensor>, Response) {
     let signature = testing::identity(&tensors);
     let outputs =
         (0..tensors.len()).map(|index| WantedOutput { index, binary: Some(rng.bool()), classes: None }).collect();
-    let mut wanted = Wanted { id: Some("é\n".into()), outputs, binary: false };
+    let mut wanted = Wanted { id: Some("é\n".into()), outputs, ..Wanted::default() };
     rng.shuffle(&mut wanted.outputs);
     let mut response = encode(served(&signature), &wanted, &tensors);
     let key = response.body.windows(9).position(|window| window == br#""outputs""#).unwrap();
@@ -151,7 +151,7 @@ fn a_damaged_request_is_refused_or_yields_sound_tensors() {
         let (signature, _, Response { body, json_length }) = random_request(rng);
         match decode(Bytes::from(testing::damage(rng, &body)), json_length, &signature) {
             Ok(request) => {
-                for Tensor { datatype, shape, data } in request.inputs {
+                for Tensor { datatype, shape, data, .. } in request.inputs {
                     Tensor::new(datatype, shape, data).unwrap();
                 }
             }

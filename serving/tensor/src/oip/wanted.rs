@@ -6,7 +6,7 @@ use half::{bf16, f16};
 use smallvec::SmallVec;
 
 use crate::{
-    Datatype, Served, Signature, Tensor, push_string,
+    Datatype, Served, Signature, Tensor, open, push_string,
     request::{Result, bad, position},
 };
 
@@ -20,11 +20,41 @@ pub struct Wanted {
     pub outputs: SmallVec<[WantedOutput; 2]>,
     /// Whether an output that does not say goes as binary.
     pub binary: bool,
+    pub names: OutputNames,
+}
+
+/// What is asked of a model whose outputs are open. Only its answer shows whether it has them.
+#[derive(Debug, Clone, Default, PartialEq)]
+pub struct OutputNames(Vec<String>);
+
+impl OutputNames {
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
+    pub fn check(&self, outputs: &[Tensor]) -> Result<()> {
+        let Some(name) = self.0.iter().find(|name| find(name, outputs).is_none()) else { return Ok(()) };
+        let returned: Vec<_> = outputs.iter().filter_map(Tensor::name).map(|name| format!("'{name}'")).collect();
+        Err(bad!("unknown output '{name}'; the model returned {:.1000}", returned.join(", ")))
+    }
+
+    fn place_of(&mut self, name: &str) -> Result<usize> {
+        if let Some(known) = self.0.iter().position(|other| other == name) {
+            return Ok(known);
+        }
+        open::check_name("output", name, self.0.len())?;
+        self.0.push(name.into());
+        Ok(self.0.len() - 1)
+    }
+}
+
+fn find<'a>(name: &str, outputs: &'a [Tensor]) -> Option<(&'a str, &'a Tensor)> {
+    outputs.iter().find_map(|tensor| Some((tensor.name().filter(|own| *own == name)?, tensor)))
 }
 
 #[derive(Debug, Clone, Copy, Default, PartialEq)]
 pub struct WantedOutput {
-    /// Its place in the signature.
+    /// Its place in the signature, or if that is open among the names.
     pub index: usize,
     pub binary: Option<bool>,
     /// How many of the highest values to name, instead of returning them all.
@@ -53,12 +83,15 @@ impl Wanted {
         binary: Option<bool>,
         classes: usize,
     ) -> Result<()> {
-        let index = position("output", &signature.outputs, name)?;
+        let index = match signature.open_outputs {
+            true => self.names.place_of(name)?,
+            false => position("output", &signature.outputs, name)?,
+        };
         if self.outputs.iter().any(|other| other.index == index) {
             return Err(bad!("output '{name}' is requested twice"));
         }
-        let datatype = signature.outputs[index].datatype;
-        if classes > 0 && matches!(datatype, Datatype::Bytes | Datatype::Bool) {
+        let datatype = signature.outputs.get(index).map(|spec| spec.datatype).filter(|_| classes > 0);
+        if let Some(datatype @ (Datatype::Bytes | Datatype::Bool)) = datatype {
             return Err(bad!("output '{name}' is {datatype}, and classification needs numbers"));
         }
         self.outputs.push(WantedOutput { index, binary, classes: (classes > 0).then_some(classes) });
@@ -74,13 +107,15 @@ impl Wanted {
         let every = (0..outputs.len())
             .filter(|_| self.outputs.is_empty())
             .map(|index| WantedOutput { index, ..Default::default() });
-        let choose = |WantedOutput { index, binary, classes }| Chosen {
-            name: &served.signature.outputs[index].name,
-            tensor: classes
-                .map_or(Cow::Borrowed(&outputs[index]), |count| Cow::Owned(classify(&outputs[index], count, served))),
-            binary: binary.unwrap_or(self.binary),
+        let choose = |WantedOutput { index, binary, classes }| {
+            let (name, tensor) = match self.names.0.get(index) {
+                Some(name) => find(name, outputs)?,
+                None => served.signature.name_each(outputs).nth(index)?,
+            };
+            let tensor = classes.map_or(Cow::Borrowed(tensor), |count| Cow::Owned(classify(tensor, count, served)));
+            Some(Chosen { name, tensor, binary: binary.unwrap_or(self.binary) })
         };
-        self.outputs.iter().copied().chain(every).map(choose).collect()
+        self.outputs.iter().copied().chain(every).filter_map(choose).collect()
     }
 }
 
@@ -138,5 +173,5 @@ fn classify(tensor: &Tensor, count: usize, served: Served) -> Tensor {
         Datatype::Bool | Datatype::Bytes => return tensor.clone(),
     }
     let shape = tensor.shape[..batch_axes].iter().copied().chain([count]).collect();
-    Tensor { datatype: Datatype::Bytes, shape, data: data.into() }
+    Tensor::unchecked(Datatype::Bytes, shape, data.into())
 }

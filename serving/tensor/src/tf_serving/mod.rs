@@ -6,6 +6,7 @@ use crate::{
     Datatype, Signature, Tensor, TensorSpec,
     batch::Splitter,
     json::{Reader, Values, list, object, write_nested},
+    open::{Sketch, UNNAMED},
     request::{Inputs, Result, bad, offer, position},
 };
 
@@ -40,6 +41,7 @@ pub fn dtype(datatype: Datatype) -> &'static str {
 }
 
 pub fn decode(body: &[u8], signature: &Signature) -> Result<(Vec<Tensor>, Layout)> {
+    let signature = &*signature.for_request(|sketch| find_inputs(body, sketch))?;
     let (mut reader, mut inputs, mut layout) = (Reader::new(body), Inputs::new(signature), None);
     reader.object(|reader, key| match (key, layout) {
         ("instances", None) => read_rows(reader, signature, &mut inputs).map(|()| layout = Some(Layout::Rows)),
@@ -59,6 +61,21 @@ pub fn decode(body: &[u8], signature: &Signature) -> Result<(Vec<Tensor>, Layout
         return Err(bad!("output {spec} has no rows; send 'inputs' instead of 'instances'"));
     }
     Ok((inputs.finish()?, layout))
+}
+
+fn find_inputs(body: &[u8], sketch: &mut Sketch) -> Result<()> {
+    let by_name = |reader: &mut Reader, sketch: &mut Sketch| {
+        reader.object(|reader, name| match is_named(reader.clone()) {
+            true => sketch.add(name, tensor_proto::datatype(reader)?).map(drop),
+            false => sketch.add_guessed(name, reader),
+        })
+    };
+    Reader::new(body).object(|reader, key| match key {
+        "instances" if reader.first_element().is_some_and(is_named) => reader.array(|row| by_name(row, sketch)),
+        "inputs" if is_named(reader.clone()) => by_name(reader, sketch),
+        "instances" | "inputs" => sketch.add_guessed(UNNAMED, reader),
+        _ => reader.skip(),
+    })
 }
 
 fn read_columns(reader: &mut Reader, signature: &Signature, inputs: &mut Inputs) -> Result<()> {
@@ -117,23 +134,23 @@ fn is_named(mut reader: Reader) -> bool {
 
 /// The most that brackets, and names repeated in every row, add to an answer.
 pub fn overhead(signature: &Signature, outputs: &[Tensor]) -> usize {
-    let of_one = |(spec, tensor): (&TensorSpec, &Tensor)| {
+    let of_one = |(name, tensor): (&str, &Tensor)| {
         let arrays: usize = (0..tensor.shape.len()).map(|axes| tensor.shape[..axes].iter().product::<usize>()).sum();
         let names = if outputs.len() > 1 { tensor.shape.first().copied().unwrap_or(1) } else { 0 };
-        (3 * arrays).saturating_add(names.saturating_mul(spec.name.len() + 4))
+        (3 * arrays).saturating_add(names.saturating_mul(name.len() + 4))
     };
-    signature.outputs.iter().zip(outputs).map(of_one).fold(0, usize::saturating_add)
+    signature.name_each(outputs).map(of_one).fold(0, usize::saturating_add)
 }
 
 /// Outputs that turn out not to share their rows are written whole, under their names.
 pub fn encode(signature: &Signature, layout: Layout, outputs: Vec<Tensor>) -> Vec<u8> {
     let write = |out: &mut Vec<u8>, tensors: &[Tensor], skipped_axes: usize| {
-        let value = |out: &mut Vec<u8>, (spec, tensor): (&TensorSpec, &Tensor)| {
-            write_nested(tensor, &tensor.shape[skipped_axes..], spec.name.ends_with("_bytes"), out);
+        let value = |out: &mut Vec<u8>, (name, tensor): (&str, &Tensor)| {
+            write_nested(tensor, &tensor.shape[skipped_axes..], name.ends_with("_bytes"), out);
         };
-        match (&signature.outputs[..], tensors) {
-            ([spec], [only]) => value(out, (spec, only)),
-            (specs, _) => object(out, specs.iter().zip(tensors).map(|pair| (pair.0.name.as_str(), pair)), value),
+        match tensors {
+            [_] => signature.name_each(tensors).for_each(|only| value(out, only)),
+            _ => object(out, signature.name_each(tensors).map(|pair| (pair.0, pair)), value),
         }
     };
     let (mut body, key) = (Vec::new(), if layout == Layout::Rows { "predictions" } else { "outputs" });

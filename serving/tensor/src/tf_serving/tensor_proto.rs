@@ -1,5 +1,7 @@
 //! A `TensorProto` as protobuf writes it in JSON, for programs that build a `PredictRequest`.
 
+use strum::VariantArray;
+
 use super::dtype;
 use crate::{
     Datatype, MAX_RANK, Shape, Tensor, TensorSpec,
@@ -34,6 +36,15 @@ pub fn read(reader: &mut Reader, spec: &TensorSpec) -> std::result::Result<Tenso
     declared.ok_or("must be an array, or a TensorProto with a 'dtype'")?;
     spec.check_shape(&shape)?;
     Tensor::new(spec.datatype, shape, data.into()).map_err(|error| error.to_string())
+}
+
+/// Skips one, and returns the type that it declares.
+pub fn datatype(reader: &mut Reader) -> Result<Datatype> {
+    let mut declared = Default::default();
+    reader
+        .object(|reader, key| if key == "dtype" { reader.string().map(|it| declared = it) } else { reader.skip() })?;
+    let known = Datatype::VARIANTS.iter().copied().find(|&datatype| dtype(datatype) == declared);
+    known.ok_or_else(|| bad!("an input must be an array, or a TensorProto with a 'dtype' such as DT_FLOAT"))
 }
 
 /// Protobuf can be told to write every field, and an empty one is then the same as one that is absent.

@@ -99,7 +99,7 @@ impl Head {
                 TensorSpec { name: "probabilities".into(), datatype: Datatype::Fp32, dims },
             ],
             labels: self.labels.clone(),
-            max_tokens: None,
+            ..Signature::default()
         }
     }
 

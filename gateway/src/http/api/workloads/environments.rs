@@ -32,6 +32,7 @@ async fn create_environment(by: Can<Run>, app: Data<App>, body: Json<NewEnvironm
         image,
         image_secret: parsed(image_secret)?,
         requirements,
+        variables: Default::default(),
         secrets: secrets(named)?,
         size_bytes,
         isolation: app.provisioner.isolation(isolation.map(super::isolation)),
@@ -64,7 +65,9 @@ async fn read_build_log(by: Can<Read>, app: Data<App>, name: Path<String>, query
 #[utoipa::path(tag = "environments", security(("tenant" = ["run"])), responses((status = 204)))]
 #[delete("/environments/{name}")]
 async fn delete_environment(by: Can<Run>, app: Data<App>, name: Path<String>) -> Reply {
-    app.provisioner.delete_environment(&by, &name.parse()?).await?;
+    let name = name.parse()?;
+    app.serving.check_environment_unused(by.tenant(), &name)?;
+    app.provisioner.delete_environment(&by, &name).await?;
     deleted()
 }
 

@@ -60,6 +60,7 @@ pub(super) fn new_job(app: &App, asked: NewJob) -> anser_base::Result<anser_prov
         checkpoint_bytes: asked.checkpoint_bytes,
         metric_patterns: asked.metric_patterns,
         recipe: None,
+        calls: None,
     })
 }
 

@@ -1,5 +1,6 @@
 //! Jobs, workspaces, VMs, and what they use.
 
+mod batches;
 mod environments;
 mod hosts;
 mod images;
@@ -26,13 +27,17 @@ use futures_util::{Stream, StreamExt, stream};
 use utoipa_actix_web::service_config::ServiceConfig;
 
 use super::{Reply, billing::parsed, thousandths};
-use crate::{http::body, server::App};
+use crate::{
+    http::{UNBUFFERED, body},
+    server::App,
+};
 
 const STALL_TIMEOUT: Duration = Duration::from_mins(1);
 
 pub fn routes(config: &mut ServiceConfig) {
     [
         jobs::routes,
+        batches::routes,
         training::routes,
         workspaces::routes,
         storage::routes,
@@ -52,7 +57,7 @@ pub fn isolation(asked: types::Isolation) -> Isolation {
     }
 }
 
-fn setup(app: &App, asked: types::Setup) -> Result<Setup> {
+pub fn setup(app: &App, asked: types::Setup) -> Result<Setup> {
     let mount = |types::Mount { volume, path, read_only }| {
         Ok(Mount {
             path: path.unwrap_or_else(|| format!("/volumes/{volume}")),
@@ -105,13 +110,20 @@ fn archive(chunks: impl Stream<Item = io::Result<Bytes>> + 'static) -> Reply {
 async fn log(app: Data<App>, by: Member, kind: Kind, name: &str, LogQuery { offset, follow }: LogQuery) -> Reply {
     let chunks =
         app.provisioner.log(by.tenant(), kind, &name.parse()?, offset.unwrap_or(0), follow.unwrap_or(false)).await?;
+    Ok(log_response(app, by, chunks))
+}
+
+pub fn log_response(
+    app: Data<App>,
+    by: Member,
+    chunks: impl Stream<Item = io::Result<Bytes>> + 'static,
+) -> HttpResponse {
     // Following can outlast the right to read. It breaks off, so that nobody takes that for the log's end.
     let chunks = chunks.map(move |chunk| app.tenants.check_key(&by).map_err(io::Error::other).and(chunk));
-    // A browser must not take it for a page, nor a proxy hold it back.
-    let headers = [("x-content-type-options", "nosniff"), ("x-accel-buffering", "no")];
-    Ok(HttpResponse::Ok()
+    // A browser must not take it for a page.
+    HttpResponse::Ok()
         .content_type("text/plain; charset=utf-8")
-        .insert_header(headers[0])
-        .insert_header(headers[1])
-        .streaming(chunks))
+        .insert_header(("x-content-type-options", "nosniff"))
+        .insert_header(UNBUFFERED)
+        .streaming(chunks)
 }

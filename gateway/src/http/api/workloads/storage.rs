@@ -49,7 +49,9 @@ async fn get_volume(by: Can<Read>, app: Data<App>, name: Path<String>) -> Reply 
 #[utoipa::path(tag = "storage", security(("tenant" = ["run"])), responses((status = 204)))]
 #[delete("/volumes/{name}")]
 async fn delete_volume(by: Can<Run>, app: Data<App>, name: Path<String>) -> Reply {
-    app.provisioner.delete_volume(&by, &name.parse()?).await?;
+    let name = name.parse()?;
+    app.serving.check_volume_unused(by.tenant(), &name)?;
+    app.provisioner.delete_volume(&by, &name).await?;
     deleted()
 }
 

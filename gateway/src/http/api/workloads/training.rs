@@ -13,7 +13,7 @@ use utoipa_actix_web::service_config::ServiceConfig;
 use super::jobs::new_job;
 use crate::{
     http::{
-        api::{NoFields, Reply, billing::parsed, created, deleted, list, ok, page},
+        api::{NoFields, Reply, billing::parsed, created, deleted, list, models::new_program, ok, page},
         auth::{Can, Deploy, Read, Run},
         body::Json,
         render,
@@ -45,8 +45,9 @@ async fn keep_job_model(
     body: Json<TrainedModel>,
 ) -> Reply {
     let (model, path) = (body.0.model.parse()?, body.0.path.unwrap_or_default());
-    let trained = app.provisioner.trained_model(by.tenant(), &name.parse()?, &path).await?;
-    created(render::version(app.serving.keep_trained(&by, &model, trained).await?))
+    let program = new_program(&app, body.0.program)?;
+    let trained = app.provisioner.trained_model(by.tenant(), &name.parse()?, &path, program.is_server()).await?;
+    created(render::version(app.serving.keep_trained(&by, &model, program, trained).await?))
 }
 
 /// List the recipes, on one page.

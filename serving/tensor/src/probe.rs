@@ -5,17 +5,23 @@
 
 use std::time::{Duration, Instant};
 
-use anser_tensor::{
+use crate::{
     Difference, Signature, Tensor,
     batch::{self, Splitter},
     frame::Timings,
-    sample::RECIPES,
+    sample::{RECIPES, Recipe},
 };
 
-use crate::run::Run;
+/// A model, here or at the other end of a socket.
+pub trait Subject {
+    fn run(&mut self, inputs: &[Tensor]) -> impl Future<Output = Result<Vec<Tensor>, String>> + Send;
+}
 
 /// Returns the model's timings if its rows are independent to within `tolerance`, or else why it must not be batched.
-pub fn check(signature: &Signature, tolerance: Option<f64>, mut model: impl Run) -> Result<Timings, String> {
+pub async fn check(signature: &Signature, tolerance: Option<f64>, model: &mut impl Subject) -> Result<Timings, String> {
+    if signature.open_inputs || signature.open_outputs {
+        return Err("the model does not state its inputs and outputs".into());
+    }
     if signature.inputs.is_empty() {
         return Err("the model has no inputs".into());
     }
@@ -26,8 +32,8 @@ pub fn check(signature: &Signature, tolerance: Option<f64>, mut model: impl Run)
     }
     let mut first_problem = None;
     for recipe in RECIPES {
-        match recipe.requests(signature).and_then(|inputs| run_alone(inputs, &mut model)) {
-            Ok(alone) => return compare_with_batch(signature, &alone, tolerance, &mut model),
+        match run_alone(recipe, signature, model).await {
+            Ok(alone) => return compare_with_batch(signature, &alone, tolerance, model).await,
             Err(problem) => drop(first_problem.get_or_insert(problem)),
         }
     }
@@ -40,26 +46,26 @@ struct Alone {
     fastest: Duration,
 }
 
-fn run_alone(inputs: Vec<Vec<Tensor>>, model: &mut impl Run) -> Result<Alone, String> {
-    let mut alone = Alone { inputs, outputs: Vec::new(), fastest: Duration::MAX };
+async fn run_alone(recipe: Recipe, signature: &Signature, model: &mut impl Subject) -> Result<Alone, String> {
+    let mut alone = Alone { inputs: recipe.requests(signature)?, outputs: Vec::new(), fastest: Duration::MAX };
     for row in &alone.inputs {
         let started = Instant::now();
-        alone.outputs.push(model(row)?);
+        alone.outputs.push(model.run(row).await?);
         alone.fastest = alone.fastest.min(started.elapsed());
     }
     Ok(alone)
 }
 
-fn compare_with_batch(
+async fn compare_with_batch(
     signature: &Signature,
     alone: &Alone,
     tolerance: Option<f64>,
-    model: &mut impl Run,
+    model: &mut impl Subject,
 ) -> Result<Timings, String> {
     let rows = alone.inputs.len();
     let merged = batch::merge(&alone.inputs).ok_or("the sample rows do not form a batch")?;
     let started = Instant::now();
-    let together = model(&merged).map_err(|reason| format!("a batch of sample rows failed: {reason}"))?;
+    let together = model.run(&merged).await.map_err(|reason| format!("a batch of sample rows failed: {reason}"))?;
     let timings = Timings { single: alone.fastest, rows, batch: started.elapsed() };
 
     let together = Splitter::new(together).filter(|outputs| outputs.remaining() == rows);
