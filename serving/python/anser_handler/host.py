@@ -18,13 +18,14 @@ if TYPE_CHECKING:
     from anser_handler.batching import Batcher
 
 GREETING = 0
-LIBRARY_SETTINGS = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
-THREAD_SETTINGS = ("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS")
+NO_TELEMETRY = {"DO_NOT_TRACK": "1", "HF_HUB_DISABLE_TELEMETRY": "1", "ORT_DISABLE_TELEMETRY": "1"}
 
 
 def main(engine: str, reply_bytes: int) -> NoReturn:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(line_buffering=True, errors="backslashreplace")
+    for name, value in NO_TELEMETRY.items():
+        os.environ.setdefault(name, value)
     link = Link.accept()
     threading.Thread(target=_exit_with_gateway, args=[link], daemon=True).start()
     with contextlib.suppress(ConnectionError):
@@ -71,7 +72,6 @@ class Host:
     def _load(self, file: str, execution: dict[str, Any]) -> object:
         try:
             if not self._batcher:
-                _configure_libraries(execution.get("threads"))
                 from anser_handler.batching import Batcher
                 from anser_handler.model import Model
 
@@ -82,10 +82,3 @@ class Host:
             explanation = failures.explanation(error)
             failures.log(explanation)
             return {"Failed": failures.end_of(explanation)}
-
-
-def _configure_libraries(threads: int | None) -> None:
-    """They read these when they are first imported. The version's own variables come first."""
-    settings = {**LIBRARY_SETTINGS, **dict.fromkeys(THREAD_SETTINGS if threads else (), str(threads))}
-    for name, value in settings.items():
-        os.environ.setdefault(name, value)
