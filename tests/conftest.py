@@ -103,11 +103,12 @@ def start_cloud(driver, executable, tmp_path_factory):
 
 @pytest.fixture
 def new_user(cloud):
-    """Makes tenants of `cloud`, whose workloads are stopped after the test."""
+    """Makes tenants of `cloud`, whose workloads and code are stopped after the test."""
     with ExitStack() as tenants:
 
         def create(plan=None, **limits):
             tenants.callback(cloud.stop_workloads, tenant := cloud.tenant(plan, **limits))
+            tenants.callback(cloud.delete_code_endpoints, tenant)
             return tenant
 
         yield create

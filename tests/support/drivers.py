@@ -35,11 +35,14 @@ class DriverServer(Server):
     def __init__(self, cli, **settings):
         common = {"workload_outbound": "none", "outbound_allow": HOST, "stop_grace": "2s"}
         super().__init__(cli, **common | settings)
+        self.tenants = []
 
     def __exit__(self, *_):
         try:
             if self not in Server.running:
                 self.start()
+            for tenant in self.tenants:
+                self.delete_code_endpoints(tenant)
             self.stop_workloads()
             until(lambda: not self.leftovers(), "the workloads have left nothing behind")
         finally:
@@ -47,6 +50,18 @@ class DriverServer(Server):
                 super().__exit__()
             finally:
                 self.remove_the_rest()
+
+    def tenant(self, *arguments, **limits):
+        self.tenants.append(tenant := super().tenant(*arguments, **limits))
+        return tenant
+
+    def delete_code_endpoints(self, tenant):
+        """Their replicas are sandboxes or pods, as workloads are."""
+        # The test may have suspended or removed the tenant.
+        reply = tenant.get("endpoints?limit=1000")
+        for endpoint in reply.expect()["items"] if reply.status == 200 else []:
+            if endpoint["engine"] not in ["onnx", "xgboost"]:
+                tenant.delete(f"endpoints/{endpoint['name']}").expect(204)
 
     def stop_workloads(self, tenant=None):
         def active():
