@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from support import models, rpc
+from support import models, rpc, servers
 from support.api import HOST, Client
 from support.cli import Cli
 from support.gateways import ROW, Installation, admitted, core_seconds, frozen, through
@@ -344,6 +344,27 @@ def on_cluster(empty_installation):
     for _ in range(2):
         empty_installation.add({"KUBECONFIG": kubeconfig}, **cluster).start()
     return empty_installation
+
+
+@pytest.mark.kubernetes
+def test_servers_run_on_the_leader_and_stream_through_the_follower(on_cluster):
+    leader, follower = on_cluster.roles()
+    with servers.tidied(follower.tenant()) as tenant:
+        servers.deploy_echo(tenant, "echo")
+        servers.deploy_fake_llm(tenant, "llm")
+        asked = {
+            "model": "llm",
+            "prompt": "a b c",
+            "stream": True,
+            "fake": {"hold_after": 1, "usage": "running"},
+        }
+
+        boots = {through(it, tenant).get("/servers/echo/").expect()["boot"] for it in [leader, follower]}
+        with servers.streamed(tenant, "POST", "/openai/v1/completions", asked) as response:
+            assert b'"a"' in response.readline()
+
+        servers.wait_for_log(tenant, "llm", "hung up")
+        assert len(boots) == 1 and servers.token_bill(tenant) == (3, 3, 1)
 
 
 @pytest.mark.kubernetes

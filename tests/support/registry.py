@@ -29,7 +29,9 @@ def layers():
 
 
 class Registry:
-    def __init__(self, folder, private=False):
+    def __init__(self, folder, private=False, **image_config):
+        self.image_config = {"Env": ["PATH=/bin", "BIRD=goose"], "Entrypoint": ["/absent"], "User": "0"}
+        self.image_config |= image_config
         with socket.create_server((HOST, 0)) as probe:
             self.port = probe.getsockname()[1]
         self.folder, self.image = folder, f"{HOST}:{self.port}/birds/goose:1"
@@ -77,7 +79,7 @@ class Registry:
             "os": "linux",
             "architecture": {"x86_64": "amd64", "aarch64": "arm64"}[platform.machine()],
             "rootfs": {"type": "layers", "diff_ids": [f"sha256:{digest(tar)}" for tar in tars]},
-            "config": {"Env": ["PATH=/bin", "BIRD=goose"], "Entrypoint": ["/absent"], "User": "0"},
+            "config": self.image_config,
         }
         manifest = {
             "schemaVersion": 2,
