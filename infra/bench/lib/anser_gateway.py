@@ -45,9 +45,9 @@ class Client:
             raise BenchError(f"{method} {path}: HTTP {response.status}: {reply[:300]!r}")
         return json.loads(reply) if reply else None
 
-    def deploy(self, model: Path, name: str) -> float:
+    def deploy(self, model: Path, name: str, *options: str) -> float:
         """Run `anser deploy`; return its wall time in seconds."""
-        command = [os.environ["ANSER_BIN"], "deploy", str(model), "--name", name]
+        command = [os.environ["ANSER_BIN"], "deploy", str(model), "--name", name, *options]
         env = os.environ | {"ANSER_URL": f"http://{HOST}:{self.port}", "ANSER_API_KEY": self.key}
         env |= {"NO_PROXY": HOST, "no_proxy": HOST}
         start = time.perf_counter()
@@ -87,8 +87,10 @@ def healthy(port: int) -> bool:
         return False
 
 
-def prepaid_tenant(operator: Client, name: str, rate_limit: int | None = None) -> Client:
-    request = {"name": name, "plan": PLAN["name"], "limits": {"requests_per_second": rate_limit}}
+def prepaid_tenant(
+    operator: Client, name: str, rate_limit: int | None = None, plan: str | None = None
+) -> Client:
+    request = {"name": name, "plan": plan or PLAN["name"], "limits": {"requests_per_second": rate_limit}}
     tenant = operator.call("POST", "/api/v1/operator/tenants", request)
     operator.call("POST", f"/api/v1/operator/tenants/{name}/credits", {"amount": "100000.00"})
     return Client(operator.port, tenant["api_key"])

@@ -8,6 +8,12 @@ from collections.abc import Iterable
 from harness import HARNESS, BenchError
 
 
+def install(peers: Iterable[str], models: Iterable[str]) -> None:
+    for peer in dict.fromkeys(peers):
+        run(str(HARNESS / "run-peer"), peer)
+    run(str(HARNESS / "make-models"), *models)
+
+
 def install_and_isolate(peers: Iterable[str], models: Iterable[str]) -> None:
     """Start this program again inside the namespaces. Returns only there."""
     if os.environ.get("PEER_BENCH_ISOLATED"):
@@ -15,9 +21,7 @@ def install_and_isolate(peers: Iterable[str], models: Iterable[str]) -> None:
         # Private, because Triton leaves its shared memory behind when stopped early.
         run("mount", "-t", "tmpfs", "tmpfs", "/dev/shm")
         return
-    for peer in dict.fromkeys(peers):
-        run(str(HARNESS / "run-peer"), peer)
-    run(str(HARNESS / "make-models"), *models)
+    install(peers, models)
     flags = ["--net", "--pid", "--fork", "--kill-child", "--mount-proc"]
     if os.geteuid() != 0:
         flags.append("--map-root-user")

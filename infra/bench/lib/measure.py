@@ -79,7 +79,7 @@ def running(
     peer: str, model: str, port: int, batching: Batching | None, log: Path
 ) -> Iterator[Client | None]:
     """Run a peer; for Anser, yield the tenant that pays for the load."""
-    env = dict(os.environ)
+    env, is_anser = dict(os.environ), peer.startswith("anser")
     if batching:
         env["MAX_BATCH"] = str(batching.size)
         if batching.wait_ms is not None:
@@ -90,14 +90,14 @@ def running(
     with log.open("wb") as output:
         server = subprocess.Popen(command, env=env, stdout=output, stderr=output, start_new_session=True)
     try:
-        if peer == "anser":
+        if is_anser:
             processes.wait_until(key_file.exists, server)
             yield Client(port, key_file.read_text())
         else:
             processes.wait_until(lambda: listening(port), server)
             yield None
     finally:
-        processes.stop(server, STOP_SECONDS if peer == "anser" else PEER_STOP_SECONDS)
+        processes.stop(server, STOP_SECONDS if is_anser else PEER_STOP_SECONDS)
 
 
 @contextmanager
