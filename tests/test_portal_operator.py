@@ -59,6 +59,7 @@ def test_a_plan_has_exactly_the_prices_that_were_typed(page, server):
     press(page, "Create plan", "link")
     fill(page, {"Name": "standard", "Monthly fee": "9", "Preemptible discount": "40"})
     fill(page, {"Requests per second": "500", "GPUs at once": "1.5", "Storage for models": "20 GiB"})
+    fill(page, {"Tokens per minute": "60000"})
     field(page, "Payment").select_option("prepaid")
     requests, tokens, gpus = (figure(page, f"Price {number}") for number in (1, 2, 3))
     field(requests, "Pricing").select_option("graduated")
@@ -67,6 +68,7 @@ def test_a_plan_has_exactly_the_prices_that_were_typed(page, server):
     fill(requests, {"Tier 1 up to": "1000", "Tier 2 up to": "900", "Free each month": "500"})
     fill(requests, {"Tier 1 price": "0.01", "Tier 2 price": "0.005", "Tier 3 price": "0.000000000001"})
     press(page, "Add price")
+    field(tokens, "Meter").select_option("Output tokens")
     field(tokens, "Pricing").select_option("volume")
     press(tokens, "Add tier")
     fill(tokens, {"Tier 1 up to": "1000000", "Tier 1 price": "0.00002", "Tier 2 price": "0.00001"})
@@ -98,6 +100,7 @@ def test_a_plan_has_exactly_the_prices_that_were_typed(page, server):
 
     graduated = tiers((1000, "0.01"), (5000, "0.005"), (None, "0.000000000001"))
     limits = {"requests_per_second": 500, "burst": 500, "gpu": 1.5, "storage_bytes": 20 * GIB}
+    limits |= {"tokens_per_minute": 60000}
     assert terms(server, "team") == {
         "name": "team",
         "version": 1,
@@ -105,7 +108,7 @@ def test_a_plan_has_exactly_the_prices_that_were_typed(page, server):
         "monthly_fee": "9.00",
         "prices": [
             {"meter": "requests", "free": 500, "graduated": graduated},
-            {"meter": "tokens", "volume": tiers((1000000, "0.00002"), (None, "0.00001"))},
+            {"meter": "output_tokens", "volume": tiers((1000000, "0.00002"), (None, "0.00001"))},
             {"meter": "gpu_hours", "gpu_type": "h100", "unit_price": "3.50"},
         ],
         "qps": {"form": "reserved", "unit_price": "0.02", "reserved": 10, "excess_price": "0.00002"},

@@ -14,6 +14,8 @@ export interface Use {
   requests?: "shared" | "dedicated";
   /** It is an embedding model. */
   tokens?: boolean;
+  /** It is a language model. */
+  generates?: boolean;
 }
 
 const GIB = 2 ** 30;
@@ -59,6 +61,10 @@ export function quote(plan: Schemas["Plan"], use: Use) {
     addIfPriced(cost("inference_seconds", "engine seconds", 1), "per second of engine time");
   if (use.requests && plan.qps) notes.push(`Your plan also charges for ${QPS_FORMS[plan.qps.form]}.`);
   if (use.tokens) addIfPriced(cost("tokens", "tokens", 1_000_000), "per million tokens");
+  if (use.generates) {
+    add(cost("input_tokens", "input tokens", 1_000_000), "per million input tokens");
+    add(cost("output_tokens", "output tokens", 1_000_000), "per million output tokens");
+  }
   if (use.diskBytes) add(cost("storage_gib_months", "GiB-months", use.diskBytes / GIB), "per month for storage", false);
   return { lines, notes };
 }

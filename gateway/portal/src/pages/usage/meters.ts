@@ -12,6 +12,8 @@ interface Meter {
 export const METERS: Record<string, Meter> = {
   requests: { name: "Requests", units: "requests", per: "1,000 requests", count: 1000 },
   tokens: { name: "Tokens", units: "tokens", per: "million tokens", count: 1_000_000 },
+  input_tokens: { name: "Input tokens", units: "tokens", per: "million tokens", count: 1_000_000 },
+  output_tokens: { name: "Output tokens", units: "tokens", per: "million tokens", count: 1_000_000 },
   inference_seconds: { name: "Engine time", units: "seconds", per: "second" },
   gpu_hours: { name: "GPU", units: "GPU-hours", per: "GPU-hour" },
   cpu_hours: { name: "CPU", units: "core-hours", per: "core-hour" },

@@ -18,6 +18,7 @@ interface Limit {
 const LIMITS: Record<Name, Limit> = {
   requests_per_second: { label: "Requests per second", kind: "count", liftable: true },
   burst: { label: "Burst of requests", kind: "count", liftable: true },
+  tokens_per_minute: { label: "Tokens per minute", kind: "count", liftable: true },
   concurrent_requests: { label: "Concurrent requests", kind: "count" },
   endpoints: { label: "Endpoints", kind: "count" },
   model_versions: { label: "Model versions", kind: "count" },
@@ -76,7 +77,7 @@ export function LimitFields<Values extends LimitTexts>(props: { form: FormState<
       return <NumberField key={name} {...burst} integer min={1} max={MAX_COUNT} />;
     }
     if (kind === "size") return <SizeField key={name} {...common} />;
-    const min = name === "requests_per_second" ? 1 : 0;
+    const min = name === "requests_per_second" || name === "tokens_per_minute" ? 1 : 0;
     return <NumberField key={name} {...common} integer={kind === "count"} min={min} max={MAX_COUNT} />;
   }
   return <SimpleGrid cols={{ base: 2, sm: 3 }}>{NAMES.map(field)}</SimpleGrid>;

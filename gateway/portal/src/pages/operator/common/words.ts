@@ -5,6 +5,8 @@ import { formatNumber, formatWord } from "@/kit";
 export const METERS: Record<string, string> = {
   requests: "Requests",
   tokens: "Tokens",
+  input_tokens: "Input tokens",
+  output_tokens: "Output tokens",
   inference_seconds: "Inference seconds",
   gpu_hours: "GPU-hours",
   cpu_hours: "Core-hours",
