@@ -1,9 +1,7 @@
 """The portal's pages for models and endpoints, and its API reference."""
 
 import json
-import os
 import re
-import subprocess
 import sys
 from pathlib import Path
 
@@ -14,10 +12,9 @@ from playwright.sync_api import expect
 from support import encoders, models
 from support.browser import look, sign_in
 from support.cli import Cli
-from support.pages import expect_error, field, press, submit_dialog, visit
+from support.pages import choose, expect_error, field, output, press, run, snippet, submit_dialog, visit
 from support.server import Server
 from support.tensors import answer, request
-from support.waiting import PATIENCE
 
 ROOT = Path(__file__).parents[1]
 DIGITS = ROOT / "gateway/demo/digits.onnx"
@@ -47,30 +44,11 @@ def drop(page, path):
         devtools.send("Input.dispatchDragEvent", {"type": step, **drag})
 
 
-def output(page, name):
-    return page.get_by_role("group", name=f"Output {name}").locator("code")
-
-
-def run(tenant, *command):
-    variables = {"PATH": os.environ["PATH"], "ANSER_API_KEY": tenant.key}
-    variables["PYTHONPATH"] = str(ROOT / "sdk/python/src")
-    done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=PATIENCE)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
-
-
-def snippet(page, name):
-    press(page, name, "tab")
-    return page.get_by_role("tabpanel", name=name, exact=True).locator("code").text_content()
-
-
 def test_a_model_is_uploaded_deployed_called_and_deleted(page, server, tenant):
     sign_in(page, server, tenant)
     visit(page, tenant, "models")
     expect(page.get_by_text("No models yet")).to_be_visible()
-    with page.expect_file_chooser() as chooser:
-        press(page, "Choose files")
-    chooser.value.set_files(DIGITS)
+    choose(page, "Choose files", DIGITS)
     dialog = page.get_by_role("dialog")
     expect(field(dialog, "Name")).to_have_value("digits")
     expect(field(dialog, "Price")).to_contain_text("per month for storage")
@@ -258,9 +236,7 @@ def test_a_dropped_folder_becomes_an_embedding_endpoint(page, server, tenant, tm
     sign_in(page, server, tenant)
     visit(page, tenant, "models")
     dialog = page.get_by_role("dialog")
-    with page.expect_file_chooser() as chooser:
-        press(page, "Choose a folder")
-    chooser.value.set_files(folder)
+    choose(page, "Choose a folder", folder)
     expect(dialog.get_by_text("onnx/model.onnx", exact=True)).to_be_visible()
     submit_dialog(page, "Cancel")
 

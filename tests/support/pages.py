@@ -1,8 +1,15 @@
 """The parts of the portal's pages, found by their words. `within` is a page or a part of one."""
 
+import os
 import re
+import subprocess
+from pathlib import Path
 
 from playwright.sync_api import expect
+
+from support.waiting import PATIENCE
+
+PYTHON_SDK = Path(__file__).parents[2] / "sdk/python/src"
 
 
 def visit(page, tenant, path):
@@ -60,6 +67,29 @@ def download(page, name, within=None):
     with page.expect_download() as started:
         press(within or page, name)
     return started.value
+
+
+def choose(page, name, files):
+    with page.expect_file_chooser() as chooser:
+        press(page, name)
+    chooser.value.set_files(files)
+
+
+def output(page, name):
+    return page.get_by_role("group", name=f"Output {name}").locator("code")
+
+
+def snippet(page, name):
+    press(page, name, "tab")
+    return page.get_by_role("tabpanel", name=name, exact=True).locator("code").text_content()
+
+
+def run(tenant, *command):
+    """Run a snippet with the tenant's key, and return what it prints."""
+    variables = {"PATH": os.environ["PATH"], "ANSER_API_KEY": tenant.key, "PYTHONPATH": str(PYTHON_SDK)}
+    done = subprocess.run(command, env=variables, capture_output=True, text=True, timeout=PATIENCE)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
 
 
 def expect_error(control, words):

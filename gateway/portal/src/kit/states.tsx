@@ -24,9 +24,24 @@ export function Notice({ tone = "neutral", title, children }: { tone?: Tone; tit
   );
 }
 
+/** Lines after the first are a traceback or a log, and keep their breaks and their indentation. */
+export function Reason({ text }: { text: string }) {
+  const [summary, ...lines] = text.trimEnd().split("\n");
+  return (
+    <>
+      {summary}
+      {lines.length > 0 && <pre className="mono">{lines.join("\n")}</pre>}
+    </>
+  );
+}
+
 /** Nothing, unless there is an error. */
 export function ErrorNotice({ error }: { error: unknown }) {
-  return error ? <Notice tone="bad">{messageOf(error)}</Notice> : null;
+  return error ? (
+    <Notice tone="bad">
+      <Reason text={messageOf(error)} />
+    </Notice>
+  ) : null;
 }
 
 export function Loading() {

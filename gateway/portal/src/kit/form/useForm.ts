@@ -63,8 +63,13 @@ export function useForm<Values extends object, Result = unknown>({
   const [fields] = useState(() => new Map<string, ShownField>());
   const action = useAction(submit);
 
+  /** From the value as it is now, which a `submit` that is under way does not see. */
+  function update<Name extends keyof Values>(name: Name, change: (value: Values[Name]) => Values[Name]) {
+    setValues((old) => ({ ...old, [name]: change(old[name]) }));
+  }
+
   function set<Name extends keyof Values>(name: Name, value: Values[Name]) {
-    setValues((old) => ({ ...old, [name]: value }));
+    update(name, () => value);
     setErrors((old) => ({ ...old, [name]: undefined }));
     if (action.isSuccess) action.reset();
   }
@@ -100,6 +105,7 @@ export function useForm<Values extends object, Result = unknown>({
   return {
     values,
     set,
+    update,
     reset,
     errors,
     failure,

@@ -2,12 +2,13 @@ import { NativeSelect, SimpleGrid, Text, Title } from "@mantine/core";
 
 import { type ChartProps, QueryState, Section, TimeSeriesChart, useGet, useUrlState } from "@/kit";
 
-import { formatMs, POLL_MS } from "./endpoint";
+import { type Endpoint, formatMs, POLL_MS } from "./endpoint";
+import { isServer } from "./engines";
 import { timeline } from "./timeline";
 
 const SPANS = ["5", "15", "60"];
 
-export function Charts({ name }: { name: string }) {
+export function Charts({ endpoint: { name, engine } }: { endpoint: Endpoint }) {
   const [wanted, setMinutes] = useUrlState("minutes", "5");
   const minutes = SPANS.includes(wanted) ? wanted : "5";
   const query = useGet("/api/v1/endpoints/{name}/metrics", { params: { path: { name } }, poll: POLL_MS });
@@ -29,10 +30,10 @@ export function Charts({ name }: { name: string }) {
         {(metrics) => {
           const { x, rate, latency, batchSize } = timeline(metrics, dataUpdatedAt, 60 * Number(minutes));
           return (
-            <SimpleGrid cols={{ base: 1, lg: 3 }}>
+            <SimpleGrid cols={{ base: 1, lg: isServer(engine) ? 2 : 3 }}>
               <Panel label="Rate" unit="requests a second" x={x} series={rate} />
               <Panel label="Latency" unit="mean of queue and run" x={x} series={latency} formatValue={formatMs} />
-              <Panel label="Batch size" unit="mean rows in a run" x={x} series={batchSize} />
+              {!isServer(engine) && <Panel label="Batch size" unit="mean rows in a run" x={x} series={batchSize} />}
             </SimpleGrid>
           );
         }}

@@ -40,7 +40,8 @@ export function DeployDialog({ endpoint, model = endpoint?.model ?? "", version,
       <DestinationFields
         form={form}
         existing={destination.existing}
-        embedding={chosen?.files.some(({ path }) => path === "tokenizer.json") ?? false}
+        engine={chosen?.engine}
+        embedding={chosen?.engine === "onnx" && chosen.files.some(({ path }) => path === "tokenizer.json")}
       />
     </FormDialog>
   );

@@ -10,6 +10,7 @@ import { FieldError, type FormState, isMissing, Notice, useClient, useLoad, useT
 import { partOf } from "../workloads/form/fields";
 import { type Endpoint, formatVersion } from "./endpoint";
 import { EndpointPrice } from "./EndpointPrice";
+import { type Engine, runsCode } from "./engines";
 import { changes, DEFAULTS, type Settings, settingsOf } from "./settings";
 import { SettingsFields } from "./SettingsFields";
 import { type Traffic, TrafficFields, trafficOf } from "./TrafficFields";
@@ -57,10 +58,17 @@ export function useDestination(name: string, known?: Endpoint) {
 interface Props<Values extends object> {
   form: FormState<Values>;
   existing?: Endpoint | null;
-  embedding: boolean;
+  /** Of the version that is deployed, if that is known. */
+  engine?: Engine;
+  embedding?: boolean;
 }
 
-export function DestinationFields<Values extends DestinationValues>({ form, existing, embedding }: Props<Values>) {
+export function DestinationFields<Values extends DestinationValues>({
+  form,
+  existing,
+  engine,
+  embedding,
+}: Props<Values>) {
   const { values } = form;
   return (
     <>
@@ -73,17 +81,20 @@ export function DestinationFields<Values extends DestinationValues>({ form, exis
           <TrafficFields form={partOf<Traffic, Values>(form)} modes={["all", "canary", "shadow"]} />
         </>
       ) : (
-        <SettingsFields form={partOf<Settings, Values>(form)} />
+        <SettingsFields form={partOf<Settings, Values>(form)} engine={engine} />
       )}
-      <EndpointPrice settings={existing ? settingsOf(existing) : values} embedding={embedding} />
+      <EndpointPrice settings={existing ? settingsOf(existing) : values} engine={engine} embedding={embedding} />
       {existing?.resources && values.mode !== "all" && (
         <Notice tone="warning">
-          While both versions run, you pay for the workers of each. They share the GPU, if any.
+          While both versions run, you pay for the workers of each.{" "}
+          {runsCode(engine) ? "Each needs its own GPU" : "They share the GPU"}, if any.
         </Notice>
       )}
       {form.pending && (
         <Text role="status" c="dimmed" ta="right">
-          Loading the model, and checking its answers…
+          {runsCode(engine)
+            ? "Starting it. Installing its requirements the first time can take minutes…"
+            : "Loading the model, and checking its answers…"}
         </Text>
       )}
     </>

@@ -16,6 +16,7 @@ import {
 
 import { DeployDialog } from "./DeployDialog";
 import { formatResources, formatVersion, POLL_MS } from "./endpoint";
+import { ENGINES } from "./engines";
 
 export function EndpointList() {
   const { to } = useTenant();
@@ -55,7 +56,8 @@ export function EndpointList() {
               </>
             ),
           },
-          { header: "Resources", cell: ({ resources }) => formatResources(resources), secondary: true },
+          { header: "Engine", cell: ({ engine }) => ENGINES[engine], secondary: true },
+          { header: "Resources", cell: formatResources, secondary: true },
           { header: "Replicas", cell: ({ ready_replicas }) => ready_replicas, align: "right" },
           { header: "Answered", cell: ({ metrics }) => formatNumber(metrics.requests), align: "right" },
           { header: "Deployed", cell: ({ deployed_at }) => <Time value={deployed_at} />, secondary: true },

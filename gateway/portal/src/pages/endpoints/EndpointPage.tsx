@@ -1,6 +1,6 @@
 import { Button } from "@mantine/core";
 import { useState } from "react";
-import { useNavigate, useParams } from "react-router";
+import { Link, useNavigate, useParams } from "react-router";
 
 import {
   ConfirmButton,
@@ -8,6 +8,7 @@ import {
   PageHeader,
   PageTabs,
   QueryState,
+  Reason,
   StatusBadge,
   useCan,
   useClient,
@@ -15,9 +16,12 @@ import {
   useTenant,
 } from "@/kit";
 
+import { Log } from "../workloads/log/Log";
+import { Chat } from "./chat/Chat";
 import { Code } from "./Code";
 import { DeployDialog } from "./DeployDialog";
 import { type Endpoint, formatVersion, POLL_MS } from "./endpoint";
+import { runsCode } from "./engines";
 import { Overview } from "./Overview";
 import { Playground } from "./playground/Playground";
 import { Rollout } from "./Rollout";
@@ -29,12 +33,24 @@ function summary({ candidate, ...stable }: Endpoint) {
   return `Serves ${formatVersion(stable)}${beside}.`;
 }
 
+const ABOUT_LOG = "The last 1 MiB that its replicas have printed. Each line starts with its version and its replica.";
+
+/** It has one while either of its versions runs code. */
+function useHasLog(endpoint?: Endpoint): boolean {
+  const { model = "", version = 0 } = endpoint?.candidate ?? {};
+  const params = { path: { name: model, version } };
+  const candidate = useGet("/api/v1/models/{name}/versions/{version}", { params, enabled: model !== "" });
+  return runsCode(endpoint?.engine) || runsCode(candidate.data?.engine);
+}
+
 export function EndpointPage() {
   const { name = "" } = useParams();
   const { to } = useTenant();
   const can = useCan();
   const query = useGet("/api/v1/endpoints/{name}", { params: { path: { name } }, poll: POLL_MS });
   const { data } = query;
+  const hasLog = useHasLog(data);
+  const canInfer = can(`infer:${name}`);
   return (
     <>
       <PageHeader
@@ -42,28 +58,55 @@ export function EndpointPage() {
         back={{ to: to("endpoints"), label: "Endpoints" }}
         badge={data && <StatusBadge status={data.state} />}
         description={data && summary(data)}
-        actions={data && can("deploy") && <Actions endpoint={data} />}
+        actions={
+          data && (
+            <>
+              {can("run") && canInfer && data.engine !== "server" && (
+                <Button component={Link} to={to("endpoints", name, "batch")} variant="default">
+                  Run a batch
+                </Button>
+              )}
+              {can("deploy") && <Actions endpoint={data} />}
+            </>
+          )
+        }
       />
       <QueryState query={query}>
         {(endpoint) => (
           <>
             {endpoint.failure && (
               <Notice tone="bad" title="The model did not load. A later request tries again.">
-                {endpoint.failure}
+                <Reason text={endpoint.failure} />
               </Notice>
             )}
             <PageTabs
               key={name}
               tabs={[
                 { id: "overview", label: "Overview", content: <Overview endpoint={endpoint} /> },
-                can(`infer:${name}`) && {
-                  id: "playground",
-                  label: "Playground",
-                  content: <Playground key={JSON.stringify(endpoint.signature)} endpoint={endpoint} />,
-                },
+                // A server takes no sign-in from a browser.
+                canInfer &&
+                  endpoint.engine !== "server" && {
+                    id: "playground",
+                    label: "Playground",
+                    content:
+                      endpoint.engine === "openai" ? (
+                        <Chat endpoint={endpoint} />
+                      ) : (
+                        <Playground key={JSON.stringify(endpoint.signature)} endpoint={endpoint} />
+                      ),
+                  },
                 { id: "code", label: "Code", content: <Code endpoint={endpoint} /> },
+                hasLog && {
+                  id: "log",
+                  label: "Log",
+                  content: <Log kind="endpoint" name={name} description={ABOUT_LOG} />,
+                },
                 { id: "rollout", label: "Rollout", content: <Rollout endpoint={endpoint} /> },
-                { id: "tuning", label: "Tuning", content: <Tuning endpoint={endpoint} /> },
+                !runsCode(endpoint.engine) && {
+                  id: "tuning",
+                  label: "Tuning",
+                  content: <Tuning endpoint={endpoint} />,
+                },
               ]}
             />
           </>

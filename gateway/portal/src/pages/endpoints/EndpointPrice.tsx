@@ -3,11 +3,19 @@ import { Stack, Text } from "@mantine/core";
 import { Price } from "@/kit";
 
 import { counted } from "./endpoint";
+import type { Engine } from "./engines";
 import { resourcesOf, type Settings } from "./settings";
 
+interface Props {
+  settings: Settings;
+  engine?: Engine;
+  embedding?: boolean;
+}
+
 /** The price of one version, with as many replicas as it has whenever it is loaded. */
-export function EndpointPrice({ settings, embedding }: { settings: Settings; embedding: boolean }) {
-  if (settings.home === "shared") return <Price requests="shared" tokens={embedding} />;
+export function EndpointPrice({ settings, engine, embedding }: Props) {
+  const metered = { tokens: embedding, generates: engine === "openai" };
+  if (settings.home === "shared") return <Price requests="shared" {...metered} />;
   const { cpu, memory_bytes, gpu, gpu_type } = resourcesOf(settings);
   const [fewest, most] = [Number(settings.min_replicas) || 0, Number(settings.max_replicas) || 0];
   const replicas = Math.max(fewest, 1);
@@ -15,7 +23,7 @@ export function EndpointPrice({ settings, embedding }: { settings: Settings; emb
     <Stack gap={4}>
       <Price
         requests="dedicated"
-        tokens={embedding}
+        {...metered}
         cpu={cpu * replicas}
         memoryBytes={memory_bytes * replicas}
         gpu={gpu * replicas}

@@ -10,6 +10,7 @@ import {
   formatWord,
   FormDialog,
   Notice,
+  Reason,
   Section,
   StatusBadge,
   useCan,
@@ -59,7 +60,7 @@ export function Rollout({ endpoint }: { endpoint: Endpoint }) {
       >
         {candidate?.failure && (
           <Notice tone="bad" title={`The ${candidate.mode} did not load.`}>
-            {candidate.failure}
+            <Reason text={candidate.failure} />
           </Notice>
         )}
         <DataTable
@@ -69,7 +70,7 @@ export function Rollout({ endpoint }: { endpoint: Endpoint }) {
           rowKey={({ mode }) => mode}
         />
       </Section>
-      <Charts name={endpoint.name} />
+      <Charts endpoint={endpoint} />
     </>
   );
 }

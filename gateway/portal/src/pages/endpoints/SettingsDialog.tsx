@@ -2,14 +2,14 @@ import { useState } from "react";
 
 import { FormDialog, useClient, useForm } from "@/kit";
 
-import { type Endpoint, isEmbedding } from "./endpoint";
+import { embeds, type Endpoint } from "./endpoint";
 import { EndpointPrice } from "./EndpointPrice";
 import { changes, settingsOf } from "./settings";
 import { SettingsFields } from "./SettingsFields";
 
 export function SettingsDialog({ endpoint, onClose }: { endpoint: Endpoint; onClose: () => void }) {
   const { api } = useClient();
-  const { name, signature } = endpoint;
+  const { name, engine } = endpoint;
   const [initial] = useState(() => settingsOf(endpoint));
   const form = useForm({
     initial,
@@ -19,8 +19,8 @@ export function SettingsDialog({ endpoint, onClose }: { endpoint: Endpoint; onCl
   });
   return (
     <FormDialog form={form} title={`Settings of ${name}`} submit="Save" size="lg" onClose={onClose}>
-      <SettingsFields form={form} hasMaximum={initial.max_replicas !== ""} />
-      <EndpointPrice settings={form.values} embedding={isEmbedding(signature)} />
+      <SettingsFields form={form} engine={engine} hasMaximum={initial.max_replicas !== ""} />
+      <EndpointPrice settings={form.values} engine={engine} embedding={embeds(endpoint)} />
     </FormDialog>
   );
 }

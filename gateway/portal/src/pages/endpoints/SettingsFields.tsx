@@ -2,6 +2,7 @@ import { Button, SimpleGrid } from "@mantine/core";
 
 import { type FormState, LabelsField, NumberField, SelectField, SizeField, useGet } from "@/kit";
 
+import { type Engine, isServer, runsCode } from "./engines";
 import type { Settings } from "./settings";
 
 const MAX_REPLICAS = 16;
@@ -16,20 +17,22 @@ const BATCHING = [
 
 interface Props {
   form: FormState<Settings>;
+  /** Unless it is not known yet. */
+  engine?: Engine;
 }
 
 /** `hasMaximum` is for an endpoint whose maximum is set, which the API can change but not take back. */
-export function SettingsFields({ form, hasMaximum }: Props & { hasMaximum?: boolean }) {
+export function SettingsFields({ form, engine, hasMaximum }: Props & { hasMaximum?: boolean }) {
   return (
     <>
-      <ResourceFields form={form} />
+      <ResourceFields form={form} engine={engine} />
       <SimpleGrid cols={{ base: 1, xs: 3 }}>
         <NumberField form={form} name="min_replicas" label="Fewest replicas" required integer max={MAX_REPLICAS} />
         <NumberField
           form={form}
           name="max_replicas"
           label="Most replicas"
-          placeholder={form.values.home === "shared" ? "Up to 4" : "1"}
+          placeholder={form.values.home === "shared" && !isServer(engine) ? "Up to 4" : "1"}
           required={hasMaximum}
           integer
           min={Math.max(Number(form.values.min_replicas) || 0, 1)}
@@ -48,11 +51,11 @@ export function SettingsFields({ form, hasMaximum }: Props & { hasMaximum?: bool
         />
       </SimpleGrid>
       {form.values.advanced ? (
-        <AdvancedFields form={form} />
+        <AdvancedFields form={form} engine={engine} />
       ) : (
         <div>
           <Button variant="default" size="xs" onClick={() => form.set("advanced", true)}>
-            Batching, limits and labels
+            {isServer(engine) ? "Limits and labels" : "Batching, limits and labels"}
           </Button>
         </div>
       )}
@@ -60,12 +63,13 @@ export function SettingsFields({ form, hasMaximum }: Props & { hasMaximum?: bool
   );
 }
 
-function ResourceFields({ form }: Props) {
+function ResourceFields({ form, engine }: Props) {
   const { home, gpu_type } = form.values;
   const offers = useGet("/api/v1/resources").data?.items ?? [];
   const offered = offers.filter(({ isolation }) => isolation === home).flatMap(({ gpus }) => Object.keys(gpus));
   const gpuTypes = [...new Set([...offered, gpu_type])].filter(Boolean);
-  const hasVms = home === "vm" || offers.some(({ isolation }) => isolation === "vm");
+  const isCode = runsCode(engine);
+  const hasVms = home === "vm" || (!isCode && offers.some(({ isolation }) => isolation === "vm"));
   return (
     <>
       <SelectField
@@ -75,8 +79,11 @@ function ResourceFields({ form }: Props) {
         label="Runs in"
         description={home === "shared" ? "You pay only for the calls that it serves." : "You also pay for their time."}
         options={[
-          { value: "shared", label: "The worker that your endpoints share" },
-          { value: "container", label: "Workers of its own" },
+          {
+            value: "shared",
+            label: isCode ? "Sandboxes of up to 1 core and 2 GiB" : "The worker that your endpoints share",
+          },
+          { value: "container", label: isCode ? "Sandboxes with resources of their own" : "Workers of its own" },
           ...(hasVms ? [{ value: "vm", label: "Virtual machines of its own" }] : []),
         ]}
       />
@@ -91,10 +98,10 @@ function ResourceFields({ form }: Props) {
             <NumberField
               form={form}
               name="gpu"
-              label="Share of the GPU"
+              label={isCode ? "GPUs" : "Share of the GPU"}
               required
               min={home === "vm" ? 1 : 0.001}
-              max={1}
+              max={isCode ? undefined : 1}
             />
           )}
         </SimpleGrid>
@@ -103,16 +110,32 @@ function ResourceFields({ form }: Props) {
   );
 }
 
-function AdvancedFields({ form }: Props) {
+function AdvancedFields({ form, engine }: Props) {
   const count = { form, required: true, integer: true, min: 1 };
   const time = { ...count, unit: "ms", max: MAX_MS };
   return (
     <>
       <SimpleGrid cols={COLUMNS}>
-        <SelectField form={form} name="batching" label="Batch requests" options={BATCHING} />
-        <NumberField {...count} name="max_batch_rows" label="Most rows in a batch" max={65_536} />
-        <NumberField {...time} name="latency_target_ms" label="Latency target" description="Batches are sized to it." />
-        <NumberField {...time} name="timeout_ms" label="Request timeout" description="A later answer is a 504." />
+        {!isServer(engine) && (
+          <>
+            <SelectField form={form} name="batching" label="Batch requests" options={BATCHING} />
+            <NumberField {...count} name="max_batch_rows" label="Most rows in a batch" max={65_536} />
+            <NumberField
+              {...time}
+              name="latency_target_ms"
+              label="Latency target"
+              description="Batches are sized to it."
+            />
+          </>
+        )}
+        <NumberField
+          {...time}
+          name="timeout_ms"
+          label="Request timeout"
+          description={
+            isServer(engine) ? "For a reply to start, and for each silence in it." : "A later answer is a 504."
+          }
+        />
         <NumberField {...count} name="max_queue" label="Longest queue" description="More get 429." max={1_000_000} />
         <NumberField {...time} name="max_wait_ms" label="Longest wait" description="A longer one gets 429 at once." />
       </SimpleGrid>

@@ -4,6 +4,8 @@ import type { Schemas } from "anser";
 
 import { formatBytes, formatNumber } from "@/kit";
 
+import { ENGINES, runsCode } from "./engines";
+
 export type Endpoint = Schemas["Endpoint"];
 
 export const POLL_MS = 3000;
@@ -16,8 +18,8 @@ export const formatMs = (milliseconds: number) => `${formatNumber(milliseconds, 
 
 export const formatVersion = ({ model, version }: Schemas["VersionName"]) => `${model} v${version}`;
 
-export function formatResources(resources: Endpoint["resources"]): string {
-  if (!resources) return "Shared worker";
+export function formatResources({ resources, engine }: Endpoint): string {
+  if (!resources) return runsCode(engine) ? "Up to 1 core, 2 GiB" : "Shared worker";
   const { cpu, memory_bytes, gpu, gpu_type, isolation } = resources;
   return [
     counted(cpu, "core"),
@@ -35,11 +37,18 @@ export function formatExecution({ provider, precision, threads }: Schemas["Execu
     .join(", ");
 }
 
+/** Only ONNX Runtime has a choice of providers. */
+export const formatEngine = ({ engine, execution }: Endpoint) =>
+  engine === "onnx" ? `${ENGINES[engine]}: ${formatExecution(execution)}` : ENGINES[engine];
+
 /** The server gives every embedding model this signature. */
 export function isEmbedding({ inputs, outputs }: Schemas["Signature"]): boolean {
   const tensors = [...inputs, ...outputs].map(({ name, datatype, shape }) => `${name} ${datatype} ${shape.length}`);
   return tensors.join() === "text BYTES 1,embedding FP32 2";
 }
+
+/** A handler may declare the same tensors, but it counts no tokens, and its vectors can have any length. */
+export const embeds = ({ engine, signature }: Endpoint) => !runsCode(engine) && isEmbedding(signature);
 
 export function formatMeanLatency({ requests, queue_seconds, run_seconds }: Schemas["EndpointMetrics"]): string {
   return requests ? formatMs((1000 * (queue_seconds + run_seconds)) / requests) : "—";

@@ -2,6 +2,7 @@ import { Route, Routes } from "react-router";
 
 import { NotFound } from "@/kit";
 
+import { BatchPage } from "./BatchPage";
 import { EndpointList } from "./EndpointList";
 import { EndpointPage } from "./EndpointPage";
 
@@ -10,6 +11,7 @@ export default function Endpoints() {
     <Routes>
       <Route index element={<EndpointList />} />
       <Route path=":name" element={<EndpointPage />} />
+      <Route path=":name/batch" element={<BatchPage />} />
       <Route path="*" element={<NotFound />} />
     </Routes>
   );

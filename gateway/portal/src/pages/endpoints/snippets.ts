@@ -2,7 +2,7 @@
 
 import type { Schemas } from "anser";
 
-import { type Endpoint, isEmbedding } from "./endpoint";
+import { embeds, type Endpoint } from "./endpoint";
 import { kindOf, literal } from "./tensors/datatypes";
 import { SAMPLE_TEXTS, sampleShape, sampleValue } from "./tensors/samples";
 import { countOf, formatRequest } from "./tensors/text";
@@ -18,6 +18,9 @@ interface Call {
 
 /** Beyond this many values, jq writes curl's body. */
 const MAX_WRITTEN_VALUES = 256;
+
+/** For a model that declares none. */
+const MADE_UP_INPUT: Spec = { name: "input", datatype: "FP32", shape: [1, 4] };
 
 const quoted = (text: string) => JSON.stringify(text);
 const shellQuoted = (text: string) => `'${text.replaceAll("'", `'\\''`)}'`;
@@ -96,13 +99,15 @@ reply = client.embeddings.create(model=${quoted(name)}, input=${list(SAMPLE_TEXT
 print(reply.data[0].embedding)`;
 
 /** By the name of their tab. */
-export function snippets(url: string, { name, signature }: Endpoint): Record<string, string> {
-  const call = { url, name, inputs: signature.inputs.map((spec) => ({ ...spec, shape: sampleShape(spec) })) };
+export function snippets(url: string, endpoint: Endpoint): Record<string, string> {
+  const { name, signature } = endpoint;
+  const inputs = signature.open_inputs ? [MADE_UP_INPUT] : signature.inputs;
+  const call = { url, name, inputs: inputs.map((spec) => ({ ...spec, shape: sampleShape(spec) })) };
   return {
     curl: curl(call),
     Python: python(call),
     TypeScript: typeScript(call),
     tritonclient: tritonclient(call),
-    ...(isEmbedding(signature) && { OpenAI: openAi(call) }),
+    ...(embeds(endpoint) && { OpenAI: openAi(call) }),
   };
 }

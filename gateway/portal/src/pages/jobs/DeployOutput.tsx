@@ -78,7 +78,7 @@ function OutputDialog({ onClose, ...props }: Props & { onClose: () => void }) {
         placeholder="All of the output"
         description="Within the job's output, such as best.onnx."
       />
-      <DestinationFields form={form} existing={destination.existing} embedding={false} />
+      <DestinationFields form={form} existing={destination.existing} />
     </FormDialog>
   );
 }

@@ -19,6 +19,7 @@ import {
 } from "@/kit";
 
 import { DeployDialog } from "../endpoints/DeployDialog";
+import { ENGINES } from "../endpoints/engines";
 import { DeleteVersion } from "./DeleteVersion";
 import { ServedBy } from "./ServedBy";
 import { Upload } from "./Upload";
@@ -87,6 +88,7 @@ function Versions({ name }: { name: string }) {
             cell: ({ version }) => <TextLink to={to("models", name, "versions", version)}>Version {version}</TextLink>,
           },
           { header: "Served by", cell: ({ version }) => <ServedBy model={name} version={version} /> },
+          { header: "Engine", cell: ({ engine }) => ENGINES[engine], secondary: true },
           { header: "Files", cell: ({ files }) => formatNumber(files.length), align: "right", secondary: true },
           { header: "Size", cell: ({ size_bytes }) => formatBytes(size_bytes), align: "right" },
           { header: "Uploaded", cell: ({ created_at }) => <Time value={created_at} /> },

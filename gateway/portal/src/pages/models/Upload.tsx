@@ -1,11 +1,11 @@
 import "./models.css";
 
-import { Box, Group, Text } from "@mantine/core";
+import { Box, Button, Group, Text } from "@mantine/core";
 import { useWindowEvent } from "@mantine/hooks";
 import { CloudUpload } from "lucide-react";
 import { useState } from "react";
 
-import { ErrorNotice } from "@/kit";
+import { ErrorNotice, useGet } from "@/kit";
 
 import { type Choice, dropped, picked } from "./chosenFiles";
 import { Picker } from "./Picker";
@@ -18,6 +18,8 @@ export function Upload({ model }: { model?: string }) {
   const [choice, setChoice] = useState<Choice>();
   const [dragging, setDragging] = useState(false);
   const [error, setError] = useState<unknown>();
+  const params = { path: { name: model ?? "" }, query: { limit: 1 } };
+  const versions = useGet("/api/v1/models/{name}/versions", { params, enabled: model !== undefined });
 
   function choose(chosen: Choice) {
     if (chosen.files.length === 0) return setError("That holds no files, or only hidden ones.");
@@ -46,15 +48,27 @@ export function Upload({ model }: { model?: string }) {
         <CloudUpload size={28} color="var(--busy)" />
         <Box flex="1 1 220px">
           <Text fw={600}>Drop a file or a folder to upload {model ? "a new version" : "a model"}</Text>
-          <Text c="dimmed">ONNX with any external weights, XGBoost, or an embedding model with its tokenizer.</Text>
+          <Text c="dimmed">
+            ONNX, XGBoost, PyTorch, TensorFlow, PaddlePaddle, Caffe, joblib, GGUF, or a folder with a handler.py.
+          </Text>
         </Box>
         <Group gap="xs">
+          <Button variant="default" onClick={() => setChoice({ name: "", files: [] })}>
+            Add a server
+          </Button>
           <Picker label="Choose a folder" folder onChoose={pick} />
           <Picker label="Choose files" multiple onChoose={pick} />
         </Group>
       </Group>
       <ErrorNotice error={error} />
-      {choice && <UploadDialog model={model} choice={choice} onClose={() => setChoice(undefined)} />}
+      {choice && !versions.isLoading && (
+        <UploadDialog
+          model={model}
+          lastProgram={versions.data?.items[0]?.program}
+          choice={choice}
+          onClose={() => setChoice(undefined)}
+        />
+      )}
     </>
   );
 }

@@ -18,34 +18,60 @@ import {
 } from "@/kit";
 
 import type { Choice, ModelFile } from "./chosenFiles";
+import { initialProgram, type Program, programOf, valuesOf } from "./program/program";
+import { ProgramFields } from "./program/ProgramFields";
+import { missingPartner, recognise } from "./recognition";
 
 const FILES_SHOWN = 6;
 
 const sizeOf = (files: ModelFile[]) => files.reduce((sum, { file }) => sum + file.size, 0);
 
-/** Given one file, the SDK names it as the command line would. */
-const asUpload = (files: ModelFile[]) =>
-  files.length === 1 && files[0] ? files[0].file : Object.fromEntries(files.map(({ path, file }) => [path, file]));
+const pathsOf = (files: ModelFile[]) => files.map(({ path }) => path);
 
-export function UploadDialog({ model, choice, onClose }: { model?: string; choice: Choice; onClose: () => void }) {
+/** Given one file, the SDK names it as the command line would. Code knows its files by their own names. */
+function asUpload(files: ModelFile[], isCode: boolean) {
+  if (!files[0]) return null;
+  return files.length === 1 && !isCode
+    ? files[0].file
+    : Object.fromEntries(files.map(({ path, file }) => [path, file]));
+}
+
+interface Props {
+  model?: string;
+  /** That of the model's latest version. */
+  lastProgram?: Program | null;
+  choice: Choice;
+  onClose: () => void;
+}
+
+/** A choice of no files makes a server, which has its model in its image or fetches it. */
+export function UploadDialog({ model, lastProgram, choice, onClose }: Props) {
   const client = useClient();
   const { to } = useTenant();
   const navigate = useNavigate();
   const [progress, setProgress] = useState<Progress>();
   const upload = useRef<AbortController>(null);
   useEffect(() => () => upload.current?.abort(), []);
+  const hasFiles = choice.files.length > 0;
+  const last = lastProgram ? valuesOf(lastProgram) : initialProgram;
+  const server: typeof last.server = last.server || (hasFiles ? "" : "own");
   const form = useForm({
-    initial: { name: model ?? choice.name, files: choice.files },
-    submit({ name, files }) {
+    initial: { ...last, server, name: model ?? choice.name, files: choice.files },
+    submit(values) {
+      const { name, files } = values;
+      const program = programOf(values, recognise(pathsOf(files))?.engine);
       upload.current = new AbortController();
       setProgress({ sent: 0, total: sizeOf(files) });
-      return client.upload(name, asUpload(files), { onProgress: setProgress, signal: upload.current.signal });
+      const options = { program, onProgress: setProgress, signal: upload.current.signal };
+      return client.upload(name, asUpload(files, program !== undefined), options);
     },
     onDone: ({ model, version }) => void navigate(`${to("models", model, "versions", version)}?dialog=deploy`),
   });
-  const title = model ? `Upload a version of ${model}` : "Upload a model";
+  const { files } = form.values;
+  const verb = hasFiles ? "Upload" : "Add";
+  const title = model ? `${verb} a version of ${model}` : `${verb} a ${hasFiles ? "model" : "server"}`;
   return (
-    <FormDialog form={form} title={title} submit="Upload" onClose={onClose}>
+    <FormDialog form={form} title={title} submit={verb} size="lg" onClose={onClose}>
       {!model && (
         <NameField
           form={form}
@@ -56,9 +82,19 @@ export function UploadDialog({ model, choice, onClose }: { model?: string; choic
           autoFocus
         />
       )}
-      <FilesField form={form} name="files" label="Files" required disabled={form.pending} />
-      <Price diskBytes={sizeOf(form.values.files)} />
-      {form.pending && progress && (
+      {hasFiles && (
+        <FilesField
+          form={form}
+          name="files"
+          label="Files"
+          required
+          disabled={form.pending}
+          check={(files) => (form.values.server ? undefined : missingPartner(pathsOf(files)))}
+        />
+      )}
+      <ProgramFields form={form} recognised={recognise(pathsOf(files))?.engine} hasFiles={hasFiles} />
+      {hasFiles && <Price diskBytes={sizeOf(files)} />}
+      {hasFiles && form.pending && progress && (
         <UploadProgress {...progress} onStop={() => upload.current?.abort(new Error("the upload was stopped"))} />
       )}
     </FormDialog>

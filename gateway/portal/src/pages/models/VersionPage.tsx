@@ -19,8 +19,10 @@ import {
 } from "@/kit";
 
 import { DeployDialog } from "../endpoints/DeployDialog";
+import { ENGINES, isServer } from "../endpoints/engines";
 import { DeleteVersion } from "./DeleteVersion";
 import { Lineage } from "./Lineage";
+import { ProgramDetails } from "./program/ProgramDetails";
 import { ServedBy } from "./ServedBy";
 import { SignatureTable } from "./SignatureTable";
 
@@ -61,35 +63,41 @@ export function VersionPage() {
         }
       />
       <QueryState query={query}>
-        {({ main_file, size_bytes, created_at, signature, files, lineage }) => (
+        {({ main_file, size_bytes, created_at, signature, files, lineage, engine, program }) => (
           <>
             <div className="panel">
               <Details
                 items={{
                   "Served by": <ServedBy model={name} version={version} />,
-                  "Main file": <span className="mono">{main_file}</span>,
+                  Engine: ENGINES[engine],
+                  "Main file": main_file !== "" && <span className="mono">{main_file}</span>,
                   Size: formatBytes(size_bytes),
                   [lineage ? "Created" : "Uploaded"]: <Time value={created_at} absolute />,
                 }}
               />
             </div>
             {lineage && <Lineage lineage={lineage} />}
-            <Section title="Signature">
-              {signature ? (
-                <SignatureTable signature={signature} />
-              ) : (
-                <Text c="dimmed">Its inputs and outputs are read when it is first deployed.</Text>
-              )}
-            </Section>
-            <Section title="Files">
-              <DataTable
-                label="Files"
-                rows={files}
-                columns={fileColumns}
-                rowKey={({ path }) => path}
-                search={files.length > 10 ? ({ path }) => path : undefined}
-              />
-            </Section>
+            {program && <ProgramDetails program={program} />}
+            {!isServer(engine) && (
+              <Section title="Signature">
+                {signature ? (
+                  <SignatureTable signature={signature} />
+                ) : (
+                  <Text c="dimmed">Its inputs and outputs are read when it is first deployed.</Text>
+                )}
+              </Section>
+            )}
+            {files.length > 0 && (
+              <Section title="Files">
+                <DataTable
+                  label="Files"
+                  rows={files}
+                  columns={fileColumns}
+                  rowKey={({ path }) => path}
+                  search={files.length > 10 ? ({ path }) => path : undefined}
+                />
+              </Section>
+            )}
           </>
         )}
       </QueryState>

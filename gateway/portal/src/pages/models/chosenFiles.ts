@@ -1,5 +1,9 @@
 // What a file picker or a drop gives, as a model's files.
 
+import { portable } from "anser/src/files";
+
+import { recognise } from "./recognition";
+
 export interface ModelFile {
   /** Within the model. */
   path: string;
@@ -15,9 +19,18 @@ export interface Choice {
 
 export const isHidden = (path: string) => /(^|\/)\./.test(path);
 
+/** Without what the SDK would leave out, so that the dialog lists what is sent. */
+function wanted(files: ModelFile[]): ModelFile[] {
+  const kept = new Set(
+    portable(files.map(({ path, file }) => ({ name: path, content: file }))).map(({ name }) => name),
+  );
+  return files.filter(({ path }) => kept.has(path));
+}
+
+const stemOf = (path: string) => path.replace(/^.*\//, "").replace(/\.[a-z]\w*$/i, "");
+
 const asName = (text: string) =>
   text
-    .replace(/\.(onnx|ubj|json)$/i, "")
     .replace(/[^\w.-]+/g, "-")
     .replace(/^[_.-]+/, "")
     .slice(0, 128);
@@ -26,12 +39,10 @@ const asName = (text: string) =>
 function choice(found: ModelFile[]): Choice {
   const [folder = ""] = found[0]?.path.match(/^[^/]+\//) ?? [];
   const root = found.every(({ path }) => path.startsWith(folder)) ? folder : "";
-  const files = found
-    .map(({ path, file }) => ({ path: path.slice(root.length), file }))
-    .filter(({ path }) => !isHidden(path))
-    .sort((one, other) => other.file.size - one.file.size);
-  const main = files.find(({ path }) => /\.(onnx|ubj)$/i.test(path)) ?? files[0];
-  return { name: asName(root.slice(0, -1) || (main?.file.name ?? "")), files };
+  const within = found.map(({ path, file }) => ({ path: path.slice(root.length), file }));
+  const files = wanted(within).sort((one, other) => other.file.size - one.file.size);
+  const main = recognise(files.map(({ path }) => path)) ?? files[0];
+  return { name: asName(root.slice(0, -1) || stemOf(main?.path ?? "")), files };
 }
 
 export const picked = (files: File[]) =>

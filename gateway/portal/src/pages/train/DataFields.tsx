@@ -16,7 +16,7 @@ const SOURCES = [
   { value: "s3", label: "S3" },
 ];
 
-function FilesField(props: FieldProps<DataValues, File[]>) {
+function FilesField(props: FieldProps<DataValues, File[]> & { oneFile?: boolean }) {
   const most = Math.min(MAX_ARCHIVE_BYTES, useTenant().limits.disk_bytes);
   // The server would hang up on it, and the browser not say why.
   const check = (files: File[]) =>
@@ -27,7 +27,7 @@ function FilesField(props: FieldProps<DataValues, File[]>) {
     <Input.Wrapper label={input.label} description={input.description} error={input.error} labelElement="div">
       <Group gap="xs" my={4}>
         <Picker label="Choose a file" {...picker} />
-        <Picker label="Choose a folder" folder {...picker} />
+        {!props.oneFile && <Picker label="Choose a folder" folder {...picker} />}
         {files.length > 0 && (
           <Text role="status">
             {nameOf(files)}: {counted(files.length, "file")}, {formatBytes(sizeOf(files))}
@@ -66,13 +66,16 @@ function BucketFields({ form, secrets }: { form: FormState<DataValues>; secrets:
   );
 }
 
-export function DataFields<Values extends DataValues>({
-  catalog,
-  ...props
-}: {
+interface Props<Values extends object> {
   form: FormState<Values>;
   catalog: Catalog;
-}) {
+  /** Of what is uploaded. */
+  description: string;
+  /** It cannot be a folder. */
+  oneFile?: boolean;
+}
+
+export function DataFields<Values extends DataValues>({ catalog, description, oneFile, ...props }: Props<Values>) {
   const form = partOf<DataValues, Values>(props.form);
   const { source } = form.values;
   const volumes = catalog.volumes.map(({ name }) => name);
@@ -86,7 +89,8 @@ export function DataFields<Values extends DataValues>({
           label="Data"
           required
           disabled={form.pending}
-          description="A CSV, Parquet, libsvm or CoNLL file. For images, a folder that has a folder for each class."
+          description={description}
+          oneFile={oneFile}
         />
       )}
       {source === "volume" && (
@@ -99,7 +103,13 @@ export function DataFields<Values extends DataValues>({
             placeholder={volumes.length ? "Choose one" : "You have none"}
             options={volumes}
           />
-          <TextField form={form} name="dataPath" label="File or folder" placeholder="All of the volume" />
+          <TextField
+            form={form}
+            name="dataPath"
+            label={oneFile ? "File" : "File or folder"}
+            placeholder={oneFile ? "Its path on the volume" : "All of the volume"}
+            required={oneFile}
+          />
         </Columns>
       )}
       {source === "s3" && <BucketFields form={form} secrets={catalog.secrets} />}

@@ -1,10 +1,8 @@
-import { Button, Group, Progress, Stack, Text } from "@mantine/core";
 import type { Schemas } from "anser";
 import { useNavigate } from "react-router";
 
 import {
   CheckboxField,
-  formatBytes,
   NameField,
   optional,
   Section,
@@ -23,21 +21,8 @@ import { SetupSections } from "../workloads/form/SetupSections";
 import { initialData, isTable, locate } from "./data";
 import { DataFields } from "./DataFields";
 import { initialOptions, OptionFields, optionsOf } from "./OptionFields";
-import { type UploadProgress, useUpload } from "./upload";
-
-function Uploading({ stage, sent, total, onStop }: UploadProgress & { onStop: () => void }) {
-  return (
-    <Stack className="panel" gap={6} p="sm" mt="sm">
-      <Progress value={Math.floor((100 * sent) / total)} aria-label="Upload" />
-      <Group justify="space-between">
-        <Text c="dimmed">{`${stage}: ${formatBytes(sent)} of ${formatBytes(total)}`}</Text>
-        <Button variant="default" size="compact-sm" onClick={onStop}>
-          Stop
-        </Button>
-      </Group>
-    </Stack>
-  );
-}
+import { useUpload } from "./upload";
+import { Uploading } from "./Uploading";
 
 export function TrainForm({ catalog, recipes }: { catalog: Catalog; recipes: Schemas["Recipe"][] }) {
   const { api } = useClient();
@@ -99,7 +84,11 @@ export function TrainForm({ catalog, recipes }: { catalog: Catalog; recipes: Sch
           options={recipes.map(({ name }) => name)}
           description={recipe?.summary}
         />
-        <DataFields form={form} catalog={catalog} />
+        <DataFields
+          form={form}
+          catalog={catalog}
+          description="A CSV, Parquet, libsvm or CoNLL file. For images, a folder that has a folder for each class."
+        />
         {recipe?.needs_target && (
           <TextField
             form={form}

@@ -1,4 +1,4 @@
-// Where a recipe's data is, between the form's values and the job's setup.
+// Where the data of a recipe or a batch is, between the form's values and the job's setup.
 
 import type { Schemas } from "anser";
 

@@ -1,4 +1,4 @@
-// Sending a recipe's data as its job's archive.
+// Sending the data of a recipe or a batch as its job's archive.
 
 import { Client, type Progress } from "anser";
 import { browser } from "anser/src/browser";

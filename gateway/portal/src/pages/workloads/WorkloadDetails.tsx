@@ -1,4 +1,5 @@
 import { SimpleGrid } from "@mantine/core";
+import type { Schemas } from "anser";
 
 import { Details, formatBytes, formatDuration, formatWord, Section, TextLink, Time, useTenant } from "@/kit";
 
@@ -16,10 +17,25 @@ function lines(texts: string[]) {
 const pairs = (values: Record<string, string> | undefined, between: string) =>
   lines(Object.entries(values ?? {}).map((pair) => pair.join(between)));
 
+const formatMount = ({ volume, path, read_only }: Schemas["Mount"]) =>
+  `${volume} at ${path ?? `/volumes/${volume}`}${read_only ? ", read-only" : ""}`;
+
+/** What a workload or a model's program is given, as items of `Details`. */
+export function dataDetails({
+  variables,
+  secrets,
+  volumes = [],
+}: Pick<Schemas["Setup"], "variables" | "secrets" | "volumes">) {
+  return {
+    Variables: pairs(variables, "="),
+    Secrets: pairs(secrets, " from "),
+    Volumes: lines(volumes.map(formatMount)),
+  };
+}
+
 export function WorkloadDetails({ workload }: { workload: Workload }) {
   const { to } = useTenant();
   const { setup, vm, kind, sweep, cause, started_at, ended_at } = workload;
-  const mounts = (setup.volumes ?? []).map((it) => `${it.volume} at ${it.path}${it.read_only ? ", read-only" : ""}`);
   const isJob = kind === "job";
   return (
     <SimpleGrid cols={{ base: 1, lg: 2 }}>
@@ -35,9 +51,7 @@ export function WorkloadDetails({ workload }: { workload: Workload }) {
             "Scratch disk": setup.scratch_bytes && formatBytes(setup.scratch_bytes),
             User: vm?.user,
             "Private address": vm?.address,
-            Variables: pairs(setup.variables, "="),
-            Secrets: pairs(setup.secrets, " from "),
-            Volumes: lines(mounts),
+            ...dataDetails(setup),
             Labels: pairs(setup.labels, "="),
             Priority: isJob && workload.priority,
             Preemptible: isJob && (workload.preemptible ? "Yes" : "No"),

@@ -2,10 +2,11 @@ import { Button, SimpleGrid } from "@mantine/core";
 import { AnserError, type Datatype } from "anser";
 import { useState } from "react";
 
-import { FieldError, Form, messageOf, optional, Section, SelectField, useClient, useForm } from "@/kit";
+import { FieldError, Form, messageOf, Section, useClient, useForm } from "@/kit";
 
-import { type Endpoint, formatVersion, isEmbedding } from "../endpoint";
+import { embeds, type Endpoint } from "../endpoint";
 import { EndpointPrice } from "../EndpointPrice";
+import { pickedVersion, RolloutVersionField } from "../RolloutVersionField";
 import { settingsOf } from "../settings";
 import { kindOf } from "../tensors/datatypes";
 import { inputField, InputFields, type InputTexts, readInputs, sampleTexts } from "../tensors/InputFields";
@@ -13,8 +14,8 @@ import { Answer, type Run } from "./Answer";
 
 export function Playground({ endpoint }: { endpoint: Endpoint }) {
   const client = useClient();
-  const { name, signature, candidate } = endpoint;
-  const embedding = isEmbedding(signature);
+  const { name, signature } = endpoint;
+  const embedding = embeds(endpoint);
   const [run, setRun] = useState<Run>();
   const [initial] = useState((): InputTexts & { version: string } => ({ ...sampleTexts(signature), version: "" }));
 
@@ -26,7 +27,7 @@ export function Playground({ endpoint }: { endpoint: Endpoint }) {
       const tensors = inputs.map(({ name, datatype, shape, values }) => {
         return [name, { datatype: datatype as Datatype, shape, data: kindOf(datatype).pack(values) }] as const;
       });
-      const version = candidate ? optional(values.version, Number) : undefined;
+      const version = pickedVersion(endpoint, values.version);
       const start = performance.now();
       const outputs = await client.infer(name, Object.fromEntries(tensors), { version }).catch(blameInput);
       const texts = embedding ? inputs[0]?.values.map(String) : undefined;
@@ -55,19 +56,8 @@ export function Playground({ endpoint }: { endpoint: Endpoint }) {
       >
         <Form form={form} submit="Run">
           <InputFields form={form} signature={signature} />
-          {candidate && (
-            <SelectField
-              form={form}
-              name="version"
-              label="Version"
-              placeholder="As the traffic is split"
-              options={[
-                { value: String(endpoint.version), label: `${formatVersion(endpoint)}, stable` },
-                { value: String(candidate.version), label: `${formatVersion(candidate)}, ${candidate.mode}` },
-              ]}
-            />
-          )}
-          <EndpointPrice settings={settingsOf(endpoint)} embedding={embedding} />
+          <RolloutVersionField form={form} name="version" endpoint={endpoint} />
+          <EndpointPrice settings={settingsOf(endpoint)} engine={endpoint.engine} embedding={embedding} />
         </Form>
       </Section>
       <Answer run={run} pending={form.pending} />

@@ -1,4 +1,4 @@
-// A form's fields for a model's inputs: nested lists, or for an embedding model lines of text.
+// A form's fields for a model's inputs: nested lists, lines of text for an embedding model, or one JSON object.
 
 import type { Schemas } from "anser";
 
@@ -6,6 +6,7 @@ import { formatNumber, type FormState, messageOf, TextAreaField } from "@/kit";
 
 import { formatShape } from "../../models/SignatureTable";
 import { isEmbedding } from "../endpoint";
+import { parseOpenInputs, SAMPLE_OPEN_INPUTS } from "./openInputs";
 import { SAMPLE_TEXTS, sampleShape, sampleTensor } from "./samples";
 import { countOf, formatTensor, parseTensor, type Values } from "./text";
 
@@ -24,6 +25,7 @@ const isLarge = (spec: Spec) => sampleSize(spec) > MAX_TYPED_VALUES;
 const linesOf = (text: string) => text.split("\n").filter((line) => line.trim());
 
 export function sampleTexts(signature: Signature): InputTexts {
+  if (signature.open_inputs) return { [inputField(0)]: SAMPLE_OPEN_INPUTS };
   if (isEmbedding(signature)) return { [inputField(0)]: SAMPLE_TEXTS.join("\n") };
   return Object.fromEntries(
     signature.inputs.map((spec, index) => [inputField(index), isLarge(spec) ? "" : formatTensor(sampleTensor(spec))]),
@@ -31,6 +33,7 @@ export function sampleTexts(signature: Signature): InputTexts {
 }
 
 export function readInputs(signature: Signature, texts: InputTexts): (Spec & Values)[] {
+  if (signature.open_inputs) return parseOpenInputs(texts[inputField(0)] ?? "");
   return signature.inputs.map((spec, index) => {
     const text = texts[inputField(index)] ?? "";
     if (isEmbedding(signature)) return { ...spec, shape: [linesOf(text).length], values: linesOf(text) };
@@ -38,9 +41,9 @@ export function readInputs(signature: Signature, texts: InputTexts): (Spec & Val
   });
 }
 
-function faultIn(spec: Spec, text: string): string | undefined {
+function faultIn(parse: () => unknown): string | undefined {
   try {
-    parseTensor(spec, text);
+    parse();
     return undefined;
   } catch (error) {
     return messageOf(error);
@@ -48,6 +51,22 @@ function faultIn(spec: Spec, text: string): string | undefined {
 }
 
 export function InputFields({ form, signature }: { form: FormState<InputTexts>; signature: Signature }) {
+  if (signature.open_inputs) {
+    return (
+      <TextAreaField
+        form={form}
+        name={inputField(0)}
+        label="Inputs"
+        description={
+          'JSON, with each input under its name. Whole numbers are INT64 and others FP32, unless it is written as {"datatype": "FP64", "data": [1, 2]}.'
+        }
+        rows={8}
+        mono
+        required
+        check={(text) => faultIn(() => parseOpenInputs(text))}
+      />
+    );
+  }
   if (isEmbedding(signature)) {
     return (
       <TextAreaField
@@ -72,7 +91,7 @@ export function InputFields({ form, signature }: { form: FormState<InputTexts>; 
       rows={sampleSize(spec) > 16 ? 7 : 3}
       mono
       required={!isLarge(spec)}
-      check={(text) => faultIn(spec, text)}
+      check={(text) => faultIn(() => parseTensor(spec, text))}
     />
   ));
 }

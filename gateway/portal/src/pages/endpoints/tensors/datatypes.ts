@@ -72,6 +72,8 @@ const KINDS: Record<Datatype, Kind> = {
   },
 };
 
+export const isDatatype = (word: string) => Object.hasOwn(KINDS, word);
+
 export const kindOf = (datatype: string) => KINDS[datatype as Datatype];
 
 /** As in the protocol's JSON, which keeps all 64 bits and has a bare `NaN`. */

@@ -6,7 +6,7 @@ import { formatShape } from "../../models/SignatureTable";
 import { kindOf, literal, type Value } from "./datatypes";
 
 type Spec = Schemas["TensorSpec"];
-type Nested = string | Nested[];
+export type Nested = string | Nested[];
 
 /** `values` is flat, with the last axis changing fastest. */
 export interface Values {
@@ -14,35 +14,45 @@ export interface Values {
   values: Value[];
 }
 
-const WORD = /"(?:[^"\\]|\\.)*"|[^\s,[\]]+/g;
+const WORD = /"(?:[^"\\]|\\.)*"|[^\s,:[\]{}]+/g;
+
+const NOT_LISTS = "Write lists in brackets, with commas between their values, such as [[1, 2], [3, 4]].";
+
+export const isNested = (value: unknown): value is Nested =>
+  typeof value === "string" || (Array.isArray(value) && value.every(isNested));
 
 export const countOf = (shape: readonly number[]) => shape.reduce((count, length) => count * length, 1);
 
 /** Throws an error whose message is for the field. */
 export function parseTensor({ datatype, shape: wanted }: Spec, text: string): Values {
-  const { shape, words } = flatten(parseLists(text));
+  const lists = parseWords(text, NOT_LISTS);
+  if (!isNested(lists)) throw new Error(NOT_LISTS);
+  const { shape, words } = flatten(lists);
   if (shape.length !== wanted.length || wanted.some((length, axis) => length >= 0 && length !== shape[axis])) {
     throw new Error(`This has the shape ${formatShape(shape)}, and the model takes ${formatShape(wanted)}.`);
   }
+  return { shape, values: readValues(datatype, words) };
+}
+
+export function readValues(datatype: string, words: string[]): Value[] {
   const { read, expected } = kindOf(datatype);
-  const values = words.map((word) => {
+  return words.map((word) => {
     const value = read(word);
     if (value === undefined) throw new Error(`Each value must be ${expected}, and ${word.slice(0, 40)} is not.`);
     return value;
   });
-  return { shape, values };
 }
 
 /** Each value stays a word, as JSON.parse would round a long integer and refuse NaN. */
-function parseLists(text: string): Nested {
+export function parseWords(text: string, fault: string): unknown {
   try {
-    return JSON.parse(text.replace(WORD, (word) => JSON.stringify(word))) as Nested;
+    return JSON.parse(text.replace(WORD, (word) => JSON.stringify(word)));
   } catch {
-    throw new Error("Write lists in brackets, with commas between their values, such as [[1, 2], [3, 4]].");
+    throw new Error(fault);
   }
 }
 
-function flatten(nested: Nested): { shape: number[]; words: string[] } {
+export function flatten(nested: Nested): { shape: number[]; words: string[] } {
   if (typeof nested === "string") return { shape: [], words: [nested] };
   const parts = nested.map(flatten);
   const inner = parts[0]?.shape ?? [];

@@ -12,19 +12,19 @@ interface Props<Values extends object> {
   form: FormState<Values>;
   secrets: string[];
   label: string;
+  description?: string;
 }
 
-export function ImageFields<Values extends ImageValues>({ secrets, label, ...props }: Props<Values>) {
+export function ImageFields<Values extends ImageValues>({
+  secrets,
+  label,
+  description = "An OCI image, such as python:3.12.",
+  ...props
+}: Props<Values>) {
   const form = partOf<ImageValues, Values>(props.form);
   return (
     <Columns>
-      <TextField
-        form={form}
-        name="image"
-        label={label}
-        placeholder="The server's default"
-        description="An OCI image, such as python:3.12."
-      />
+      <TextField form={form} name="image" label={label} placeholder="The server's default" description={description} />
       {form.values.image && (
         <SelectField
           form={form}

@@ -8,9 +8,12 @@ import type { Area } from "../WorkloadList";
 import "../workloads.css";
 import { type Catalog, useCatalog } from "./catalog";
 
+/** Where going back leads. */
+type Origin = Area | `endpoints/${string}`;
+
 interface PageProps {
-  area: Area;
-  /** Of the area's list. */
+  area: Origin;
+  /** Of the page that it leads back to. */
   label: string;
   title: string;
   children: (catalog: Catalog) => ReactNode;
@@ -30,7 +33,7 @@ export function LaunchPage({ area, label, title, children }: PageProps) {
 }
 
 interface FormProps<Values extends object> {
-  area: Area;
+  area: Origin;
   form: FormState<Values>;
   submit: string;
   price: ReactNode;

@@ -1,12 +1,11 @@
 import { Box, Button, Text } from "@mantine/core";
-import type { Schemas } from "anser";
 import { ArrowDown } from "lucide-react";
 import { type UIEvent, useLayoutEffect, useRef, useState } from "react";
 
 import { DownloadButton, Failed, isMissing, Section, useClient } from "@/kit";
 
 import "../workloads.css";
-import { useLog } from "./useLog";
+import { type LogKind, useLog } from "./useLog";
 
 /** Scroll positions have fractions. */
 const SLACK_PX = 8;
@@ -70,13 +69,14 @@ function Lines({ text, label, placeholder }: { text: string; label: string; plac
 }
 
 interface Props {
-  kind: Schemas["WorkloadKind"];
+  kind: LogKind;
   name: string;
   title?: string;
+  description?: string;
 }
 
 /** It ends with its workload: give it a new `key` when that starts again. */
-export function Log({ kind, name, title = "Log" }: Props) {
+export function Log({ kind, name, title = "Log", description }: Props) {
   const client = useClient();
   const { text, isCut, isOver, error, retry } = useLog(kind, name);
   async function load() {
@@ -94,7 +94,7 @@ export function Log({ kind, name, title = "Log" }: Props) {
   return (
     <Section
       title={title}
-      description={isCut && "This is its end. The download has all of it."}
+      description={isCut ? "This is its end. The download has all of it." : description}
       actions={text && download}
     >
       {hasFailed && <Failed error={error} retry={retry} />}

@@ -1,5 +1,5 @@
 import { useDocumentVisibility } from "@mantine/hooks";
-import type { Schemas } from "anser";
+import type { Client } from "anser";
 import { useEffect, useState } from "react";
 
 import { useClient } from "@/kit";
@@ -9,13 +9,15 @@ import { type Excerpt, Tail } from "./tail";
 /** However fast a log grows, it is drawn no more often. */
 const REDRAW_MS = 200;
 
+export type LogKind = Parameters<Client["logs"]>[0];
+
 interface Log extends Excerpt {
   isOver: boolean;
   error?: unknown;
 }
 
-/** Follows a log until its workload ends. */
-export function useLog(kind: Schemas["WorkloadKind"], name: string) {
+/** Follows a log until its workload ends, or its endpoint is deleted. */
+export function useLog(kind: LogKind, name: string) {
   const client = useClient();
   const [log, setLog] = useState<Log>({ text: "", isCut: false, isOver: false });
   const [tries, setTries] = useState(0);
