@@ -4,6 +4,7 @@ from decimal import Decimal
 
 from support import archives, models
 from support.api import Client
+from support.batches import deploy_handler
 from support.gateways import ROW, through
 from support.server import flags
 from support.users import new_member
@@ -11,6 +12,13 @@ from support.waiting import until
 from support.workloads import job_body, new_volume, submit
 
 PRINT_SECRET = {"script": 'echo "$WORD"', "secrets": {"WORD": "word"}}
+SAY_SECRET = b"""
+import os
+
+class Model:
+    def predict(self, inputs):
+        return {"word": [os.environ["WORD"]]}
+"""
 
 
 def beside(server, *command, **settings):
@@ -24,6 +32,8 @@ class Furnished:
         self.operator_key = server.operator.key
         tenant.deploy("double", models.scale(2))
         tenant.put("secrets/word", {"value": "honk"}).expect()
+        # Its replica ends by itself, as a server's fixture expects.
+        deploy_handler(tenant, "handled", SAY_SECRET, {"secrets": {"WORD": "word"}}, idle_timeout_seconds=1)
         self.volumes = new_volume(tenant, "data", {"kept": b"kept"})
         self.job = submit(tenant, 'echo logged; echo made >"$ANSER_OUTPUT/result"', name="first")
         self.job.reaches("succeeded")
@@ -63,6 +73,8 @@ class Furnished:
         assert tenant.get("jobs/first/logs").text == "logged\n"
         assert archives.unpack(tenant.get("jobs/first/output")) == {"result": b"made\n"}
         assert submit(tenant, **PRINT_SECRET).printed() == "honk\n"
+        assert tenant.infer("handled", ROW).expect()["outputs"][0]["data"] == ["honk"]
+        self.answered += 1
         script = "cat /volumes/data/kept; touch /volumes/data/kept"
         assert submit(tenant, script, volumes=self.volumes).printed() == "kept"
 

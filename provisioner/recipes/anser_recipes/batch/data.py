@@ -46,7 +46,7 @@ class Data:
 
     def check_columns(self, names: Collection[str]) -> None:
         missing, seen = list(names), dict[str, None]()
-        for row in islice(self.rows(kept=names), _SEARCHED_ROWS if names else 0):
+        for row in islice(self.rows(inputs=names), _SEARCHED_ROWS if names else 0):
             if isinstance(row.value, dict):
                 seen |= dict.fromkeys(row.value)
                 if not (missing := [it for it in missing if not find_column(it, row.value)]):

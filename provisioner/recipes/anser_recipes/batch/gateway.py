@@ -1,18 +1,20 @@
 """The connections that the gateway keeps to this job, over which it takes requests."""
 
 import json
+import random
 import socket
 import struct
 import time
 from contextlib import suppress
 from dataclasses import dataclass
-from threading import Condition, Thread
+from threading import Condition, Thread, Timer
 from typing import Any
 
 ADDRESS, CONNECTIONS = ("127.0.0.1", 7601), 8
 # For how long one request is tried again. It is longer than any reply may take.
 PATIENCE_SECONDS = 600
-_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 10
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.05, 5
+_LAST_MOMENT_SECONDS = 0.5
 # No other row would fare better: the key, the credit or the endpoint is gone.
 _FINAL_STATUSES, _PASSING_STATUSES = (401, 402, 403, 404), (429, 503)
 _LENGTH = struct.Struct(">I")
@@ -96,9 +98,10 @@ class Gateway:
                 raise Refused(answer["error"])
             elif time.monotonic() > deadline:
                 self.stop(f"a request was tried for {PATIENCE_SECONDS} s: {answer['error']}")
+            # Spread out, or the connections would come back together and all but one be refused again.
+            wait = max(answer.get("retry_after") or pause, _FIRST_PAUSE_SECONDS) * random.uniform(1, 2)
             with self._changed:
-                wait = min(max(answer.get("retry_after") or 0, pause), deadline - time.monotonic())
-                if self._changed.wait_for(lambda: self.stop_cause, wait):
+                if self._changed.wait_for(lambda: self.stop_cause, min(wait, deadline - time.monotonic())):
                     raise Stopped
             pause = min(2 * pause, _LONGEST_PAUSE_SECONDS)
 
@@ -109,8 +112,14 @@ class Gateway:
             self._changed.notify_all()
 
     def abandon(self, cause: str) -> None:
+        """Requests under way get only a moment, as the results must be written before the job is killed."""
+        self.stop(cause)
+        timer = Timer(_LAST_MOMENT_SECONDS, self._interrupt)
+        timer.daemon = True
+        timer.start()
+
+    def _interrupt(self) -> None:
         with self._changed:
-            self.stop(cause)
             for connection in self._busy:
                 connection.interrupt()
 
