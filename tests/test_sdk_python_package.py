@@ -9,8 +9,10 @@ import zipfile
 
 import pytest
 
+from support.batches import GREETER_PROJECT, parsed
 from support.drivers import only_on
 from support.sdk_python import REPOSITORY, SDK, anser
+from support.servers import tidied
 
 DOCUMENT = json.loads((REPOSITORY / "sdk/openapi.json").read_text())
 TRAIN = b"import os\nprint('trained')\nopen(os.environ['ANSER_OUTPUT'] + '/weights', 'w')\n"
@@ -46,6 +48,7 @@ def run_examples(python, cli):
         examples = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
         model = (REPOSITORY / "gateway/demo/digits.onnx").read_bytes()
         cli.write("project", {"digits.onnx": model, "train.py": TRAIN, "main.py": "".join(examples).encode()})
+        cli.write("project", GREETER_PROJECT)
         return output(python, "main.py", cwd=cli.folder / "project", env=cli.acting_as(tenant).environment)
 
     return run_as
@@ -68,10 +71,15 @@ def test_the_wheel_is_typed_and_licensed_and_has_the_servers_version(python):
 
 @only_on("sandbox")
 def test_the_manuals_examples_run(run_examples, user, cli):
-    printed = run_examples(user, REPOSITORY / "docs/python.md").splitlines()
+    with tidied(user):
+        printed = run_examples(user, REPOSITORY / "docs/python.md").splitlines()
 
-    assert {"100%", "1 [-1, 64]", "trained", "hello", "classifier ready"} <= {*printed}
-    assert printed[-1].startswith("404 not_found") and user.billed() == 9
+    assert {"100%", "1 [-1, 64]", "trained", "hello", "classifier ready", "Hello, Ada"} <= {*printed}
+    assert any(it.endswith("] loaded") for it in printed)
+    assert parsed((cli.folder / "project/greetings.jsonl").read_bytes()) == [
+        {"id": 7, "greeting": "Hello, Bo"}
+    ]
+    assert printed[-1].startswith("404 not_found") and user.billed() == 11
     assert b"weights" in (cli.folder / "project/output.tar").read_bytes()
     with zipfile.ZipFile(cli.folder / "project/export.zip") as archive:
         assert "models/classifier/1/model.onnx" in archive.namelist()

@@ -14,7 +14,9 @@ import pytest
 
 from support import models
 from support.api import Client
+from support.batches import GREETER_PROJECT, parsed
 from support.drivers import only_on
+from support.servers import tidied
 from support.tensors import DTYPES
 from support.waiting import PATIENCE
 
@@ -123,25 +125,32 @@ def test_the_manuals_examples_run_in_their_order(project, examples, cloud, new_u
     user = new_user(cloud.plan("postpaid", "0.25"))
     (project / "project").mkdir()
     (project / "project/train.py").write_text("print('trained')")
+    (project / "greeter").mkdir()
+    for name, content in GREETER_PROJECT.items():
+        (project / name).write_bytes(content)
 
     output = ""
-    for script in examples["manual"]:
-        if ".usage(" in script.read_text():
-            cloud.settle()
-        output += node(project, script, user)
+    with tidied(user):
+        for script in examples["manual"]:
+            if ".usage(" in script.read_text():
+                cloud.settle()
+            output += node(project, script, user)
 
     for expected in [
         "[ 1, 10 ] Float32Array(10)",
         "The first row: Float32Array(10)",
         "The canary is version 2",
+        "Hello, Ada\n",
+        "] loaded\n",
         "trained\nsucceeded after",
         " s\ntrained\n",
         "digits requests 2 0.5",
-        "the balance is -0.5",
+        "the balance is -1",
         "Version 2 has",
         "there is no endpoint named 'absent'",
     ]:
         assert expected in output
+    assert parsed((project / "greetings.jsonl").read_bytes()) == [{"id": 7, "greeting": "Hello, Bo"}]
     with zipfile.ZipFile(project / "export.zip") as archive:
         assert archive.read("models/digits/1/model.onnx") == (project / "digits.onnx").read_bytes()
 
@@ -185,6 +194,12 @@ def test_retries(project, server, tenant):
 @only_on("sandbox")
 def test_jobs_and_logs(project, user, executable):
     node_tests(project, "jobs", user, ANSER_BIN=executable)
+
+
+@only_on("sandbox")
+def test_handlers_servers_and_batches(project, user, executable):
+    with tidied(user):
+        node_tests(project, "programs", user, ANSER_BIN=executable)
 
 
 @only_on("sandbox")

@@ -8,6 +8,8 @@ from openapi_python_client.parser.bodies import BodyType
 from openapi_python_client.parser.openapi import Endpoint
 from openapi_python_client.parser.properties import ModelProperty
 from openapi_python_client.parser.properties.file import FileProperty
+from openapi_python_client.parser.properties.list_property import ListProperty
+from openapi_python_client.parser.properties.protocol import PropertyProtocol as Property
 from openapi_python_client.parser.responses import NONE_SOURCE
 
 from shapes import Shapes, page_item, properties, text
@@ -71,10 +73,15 @@ def add_body(method: Method, endpoint: Endpoint, shapes: Shapes) -> None:
     # Where there is a choice, a form can carry all that the other kinds can.
     body = max(endpoint.bodies, key=lambda it: it.body_type == BodyType.FILES)
     if body.body_type == BodyType.FILES and isinstance(body.prop, ModelProperty):
-        (part,) = properties(body.prop)
+        (part,) = (it for it in properties(body.prop) if holds_files(it))
+        others = [shapes.field(it, "params", "params.") for it in properties(body.prop) if it is not part]
         method.positional.append("files: Mapping[str, Content]")
         method.notes["files"] = "Bytes or a local file, by the path that each is to have."
-        method.call.append(f"upload=Upload.form({text(part.name)!r}, files, progress)")
+        for it in others:
+            method.keywords.append(f"{it.name}: {it.type_or_none}" + ("" if it.required else " = None"))
+            method.notes[it.name] = it.description
+        as_json = "{" + ", ".join(f"{it.key!r}: {it.name}" for it in others) + "}"
+        method.call.append(f"upload=Upload.form({text(part.name)!r}, files, {as_json}, progress)")
     elif body.body_type == BodyType.CONTENT:
         method.positional.append("content: Content")
         method.notes["content"] = f"Bytes or a local file, of the type {text(body.content_type)}."
@@ -89,6 +96,10 @@ def add_body(method: Method, endpoint: Endpoint, shapes: Shapes) -> None:
         method.call.append("json=body")
     if body.body_type != BodyType.JSON:
         method.keywords.append("progress: Progress | None = None")
+
+
+def holds_files(prop: Property) -> bool:
+    return isinstance(prop, ListProperty) and isinstance(prop.inner_property, FileProperty)
 
 
 def add_query(method: Method, endpoint: Endpoint, shapes: Shapes) -> None:

@@ -83,9 +83,9 @@ class Shapes:
         kind = type(prop).__name__
         return SCALARS.get(kind) or sys.exit(f"skipped: '{text(prop.name)}' is a {kind}, which has no type")
 
-    def field(self, prop: Property, module: Module) -> Field:
+    def field(self, prop: Property, module: Module, prefix: str = "") -> Field:
         description = text(prop.description) or next((text(it.description) for it in members(prop)), "")
-        return Field(text(prop.name), self.annotation(prop, module), prop.required, description)
+        return Field(text(prop.name), self.annotation(prop, module, prefix), prop.required, description)
 
     def add_unused(self) -> None:
         """Such as errors. A page is an iterator instead, and a form of files a mapping."""

@@ -7,6 +7,7 @@ import type { Platform } from "./platform.js";
 export const browser: Platform = {
   defaults: () => ({ url: typeof location === "undefined" ? undefined : location.origin }),
   modelFiles: refusePath,
+  dataFiles: refusePath,
   projectEntries: refusePath,
 
   async sha256(parts) {

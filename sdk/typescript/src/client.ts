@@ -1,19 +1,21 @@
 import type { Api, Schemas } from "./api.js";
+import { readResults, runBatch } from "./batches.js";
 import { AnserError } from "./errors.js";
 import type { Files } from "./files.js";
 import { infer } from "./inference.js";
 import { runJob } from "./jobs.js";
 import { type ItemOf, listAll, type ListOptions, type ListPath } from "./lists.js";
-import { readLog } from "./logs.js";
+import { type LogKind, readLog } from "./logs.js";
 import type {
+  BatchOptions,
   CallOptions,
   ClientOptions,
   DeployOptions,
   InferOptions,
   LogOptions,
   RunOptions,
-  UploadOptions,
   UsageOptions,
+  VersionOptions,
 } from "./options.js";
 import type { InputTensor, Tensor } from "./tensors.js";
 import { Transport } from "./transport.js";
@@ -42,15 +44,15 @@ export class Client {
     return infer(this.#transport, endpoint, inputs, options);
   }
 
-  /** Stores a new version of a model, without serving it. */
-  upload(model: string, files: Files, options: UploadOptions = {}): Promise<Schemas["ModelVersion"]> {
+  /** Stores a new version of a model, without serving it. A server needs no files. */
+  upload(model: string, files: Files | null, options: VersionOptions = {}): Promise<Schemas["ModelVersion"]> {
     return uploadModel(this.#transport, model, files, options);
   }
 
   /** Uploads a version of the model `name`, and returns once the endpoint of that name serves it. */
-  async deploy(name: string, files: Files, options: DeployOptions = {}): Promise<Schemas["Endpoint"]> {
-    const { onProgress, signal, ...settings } = options;
-    const { version } = await this.upload(name, files, { onProgress, signal });
+  async deploy(name: string, files: Files | null, options: DeployOptions = {}): Promise<Schemas["Endpoint"]> {
+    const { program, onProgress, signal, ...settings } = options;
+    const { version } = await this.upload(name, files, { program, onProgress, signal });
     try {
       const body = { ...settings, model: name, version };
       return (await this.api.PUT("/api/v1/endpoints/{name}", { params: { path: { name } }, body, signal })).data;
@@ -72,8 +74,21 @@ export class Client {
     return runJob(this.#transport, command, options);
   }
 
+  /**
+   * Runs an endpoint over each row of Parquet or JSON Lines, as a job that is awaited as by `run`. `data` is uploaded,
+   * unless it is a path on one of the job's volumes or an `s3://` address.
+   */
+  batch(endpoint: string, data: Files, options: BatchOptions = {}): Promise<Schemas["Workload"]> {
+    return runBatch(this.#transport, endpoint, data, options);
+  }
+
+  /** The results file of a batch that has ended, in pieces. */
+  results(job: string, options: CallOptions = {}): AsyncGenerator<Uint8Array, void, undefined> {
+    return readResults(this.#transport, job, options);
+  }
+
   /** A log, in pieces that need not be whole lines. After a broken connection it goes on where it was. */
-  logs(kind: Schemas["WorkloadKind"], name: string, options: LogOptions = {}): AsyncGenerator<string, void, undefined> {
+  logs(kind: LogKind, name: string, options: LogOptions = {}): AsyncGenerator<string, void, undefined> {
     return readLog(this.#transport, kind, name, options);
   }
 

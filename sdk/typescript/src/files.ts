@@ -1,5 +1,10 @@
 // The forms in which a caller gives files.
 
+export const HANDLER = "handler.py";
+/** It is at the top of a virtual environment. */
+export const VENV_MARK = "pyvenv.cfg";
+const EXTENSION = /\.(json|ubj|pt2|pth?|ts|torchscript|joblib|pkl|pickle|gguf|caffemodel|pdiparams|pdmodel)$/i;
+
 /**
  * One file, the files of an `<input>` or a drop, or files by their paths. In Node, also the path of a file or
  * a folder.
@@ -50,7 +55,22 @@ function pathOf(file: File): string {
   return file.webkitRelativePath ? file.webkitRelativePath.replace(/^[^/]*\//, "") : file.name;
 }
 
-/** The server tells a model's kind by its file's name. */
-export function mainFileName(given: string): string {
-  return `model${/\.(json|ubj)$/i.exec(given)?.[0].toLowerCase() ?? ".onnx"}`;
+export function asEntry(file: NamedFile): Entry {
+  return { ...file, kind: "file", mode: 0o644, modified: new Date() };
+}
+
+/** Without hidden files, Python's caches and virtual environments. */
+export function portable(files: NamedFile[]): NamedFile[] {
+  const marks = files.filter(({ name }) => name.endsWith(`/${VENV_MARK}`));
+  const environments = marks.map(({ name }) => name.slice(0, -VENV_MARK.length));
+  return files.filter(
+    ({ name }) => !/(^|\/)(\.|__pycache__\/)/.test(name) && !environments.some((folder) => name.startsWith(folder)),
+  );
+}
+
+/** The server tells a model's kind by its file's name, but a tenant's own server gets the file as it is. */
+export function mainFileName(given: string, isForServer: boolean): string {
+  if (given && isForServer) return given;
+  if (/\.py$/i.test(given)) return HANDLER;
+  return `model${EXTENSION.exec(given)?.[0].toLowerCase() ?? ".onnx"}`;
 }

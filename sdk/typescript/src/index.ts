@@ -4,6 +4,7 @@ export { AnserError, ConnectionError, type ErrorCode, JobFailedError } from "./e
 export type { Files } from "./files.js";
 export type { components, operations, paths } from "./generated/schema.js";
 export type {
+  BatchOptions,
   CallOptions,
   ClientOptions,
   DeployOptions,
@@ -13,5 +14,6 @@ export type {
   RunOptions,
   UploadOptions,
   UsageOptions,
+  VersionOptions,
 } from "./options.js";
 export type { Datatype, InputTensor, Tensor } from "./tensors.js";

@@ -4,7 +4,7 @@ import { readLog } from "./logs.js";
 import type { RunOptions } from "./options.js";
 import { patiently, sleep } from "./retries.js";
 import type { Transport } from "./transport.js";
-import { uploadArchive } from "./uploads.js";
+import { projectEntries, uploadArchive } from "./uploads.js";
 
 type Job = Schemas["Workload"];
 
@@ -15,13 +15,17 @@ const SLOWEST_POLL_MS = 2_000;
 export async function runJob(transport: Transport, command: readonly string[], options: RunOptions): Promise<Job> {
   const { files, onProgress, onLog, wait = true, signal, ...fields } = options;
   const { api } = transport;
-  const archive = files === undefined ? null : await uploadArchive(transport, files, { onProgress, signal });
+  const entries = files === undefined ? null : await projectEntries(files);
+  const archive = entries && (await uploadArchive(transport, entries, { onProgress, signal }));
   signal?.throwIfAborted();
   // Not to be aborted: a job whose name never arrived could not be cancelled.
   const { data: queued } = await api.POST("/api/v1/jobs", { body: { ...fields, command: [...command], archive } });
-  if (!wait) return queued;
+  return wait ? seeThrough(transport, queued.name, { onLog, signal }) : queued;
+}
 
-  const { name } = queued;
+/** Returns the job once it has succeeded, and cancels it if the caller gives up. */
+export async function seeThrough(transport: Transport, name: string, { onLog, signal }: RunOptions): Promise<Job> {
+  const { api } = transport;
   try {
     if (onLog) {
       for await (const text of readLog(transport, "job", name, { follow: true, signal })) onLog(text);

@@ -1,4 +1,3 @@
-import type { Schemas } from "./api.js";
 import { ConnectionError } from "./errors.js";
 import type { LogOptions } from "./options.js";
 import { patiently, sleep } from "./retries.js";
@@ -9,19 +8,25 @@ const ROUTES = {
   workspace: "/api/v1/workspaces/{name}/logs",
   vm: "/api/v1/vms/{name}/logs",
   build: "/api/v1/environments/{name}/logs",
+  endpoint: "/api/v1/endpoints/{name}/logs",
 } as const;
 const RESUME_AFTER_MS = 250;
 
+export type LogKind = keyof typeof ROUTES;
+
 export async function* readLog(
   transport: Transport,
-  kind: Schemas["WorkloadKind"],
+  kind: LogKind,
   name: string,
   { follow = false, offset = 0, signal }: LogOptions,
 ): AsyncGenerator<string, void, undefined> {
   if (!Object.hasOwn(ROUTES, kind)) throw new TypeError(`kind must be one of ${Object.keys(ROUTES).join(", ")}`);
   const open = async () => {
     const params = { path: { name }, query: { follow, offset } };
-    return (await transport.api.GET(ROUTES[kind], { params, parseAs: "stream", signal })).response;
+    const { response } = await transport.api.GET(ROUTES[kind], { params, parseAs: "stream", signal });
+    // An endpoint's log forgets its start, and begins again with the server.
+    offset = Number(response.headers.get("Anser-Log-Offset") ?? offset);
+    return response;
   };
   // One decoder for all connections, as one may break within a character.
   const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
@@ -48,7 +53,7 @@ export async function* readLog(
 }
 
 /** Hangs up when the caller aborts or stops reading. Not every browser can iterate over a stream. */
-async function* chunksOf({ body }: Response, url: string, signal: AbortSignal | undefined) {
+export async function* chunksOf({ body }: Response, url: string, signal: AbortSignal | undefined) {
   if (!body) return;
   const reader = body.getReader();
   const hangUp = () => void reader.cancel().catch(() => undefined);

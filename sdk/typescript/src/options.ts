@@ -30,7 +30,12 @@ export interface UploadOptions extends CallOptions {
   onProgress?: ((progress: Progress) => void) | undefined;
 }
 
-export interface DeployOptions extends UploadOptions, Omit<Schemas["Deployment"], "model" | "version"> {}
+export interface VersionOptions extends UploadOptions {
+  /** How a handler or a framework's file is run, or which server to start. */
+  program?: Schemas["Program"] | undefined;
+}
+
+export interface DeployOptions extends VersionOptions, Omit<Schemas["Deployment"], "model" | "version"> {}
 
 export interface RunOptions extends UploadOptions, Omit<Schemas["NewJob"], "command" | "archive"> {
   /** What the job finds in its working folder. The default is nothing. */
@@ -41,6 +46,8 @@ export interface RunOptions extends UploadOptions, Omit<Schemas["NewJob"], "comm
   wait?: boolean | undefined;
 }
 
+export interface BatchOptions extends Omit<RunOptions, "files">, Omit<Schemas["Batch"], "data" | "job"> {}
+
 export interface InferOptions<Output extends string = string> extends CallOptions {
   /** The default is whichever the endpoint chooses. */
   version?: number | undefined;
@@ -49,7 +56,7 @@ export interface InferOptions<Output extends string = string> extends CallOption
 }
 
 export interface LogOptions extends CallOptions {
-  /** Goes on until the workload has ended. */
+  /** Goes on until the workload has ended, or the endpoint is deleted. */
   follow?: boolean | undefined;
   /** How many bytes to skip. */
   offset?: number | undefined;

@@ -7,7 +7,8 @@ import type { Send } from "./transport.js";
 
 export interface Platform {
   defaults(): Pick<ClientOptions, "url" | "apiKey" | "tenant">;
-  modelFiles(path: string): Promise<NamedFile[]>;
+  modelFiles(path: string, isForServer: boolean): Promise<NamedFile[]>;
+  dataFiles(path: string): Promise<NamedFile[]>;
   projectEntries(path: string): Promise<Entry[]>;
   sha256(parts: Part[], signal: AbortSignal | undefined): Promise<string>;
   /** Sends `request` once, with `parts` as its body. */

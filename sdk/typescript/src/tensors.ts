@@ -22,10 +22,18 @@ interface Arrays {
 export type Datatype = keyof Arrays;
 
 /** `data` is flat, with the last axis changing fastest. Checking `datatype` narrows its type. */
-export type Tensor<D extends Datatype = Datatype> = { [K in D]: { datatype: K; shape: number[]; data: Arrays[K] } }[D];
+export type Tensor<D extends Datatype = Datatype> = {
+  [K in D]: {
+    datatype: K;
+    shape: number[];
+    data: Arrays[K];
+    /** The elements of `BYTES` that are not all UTF-8, which `data` cannot hold exactly. */
+    bytes?: Uint8Array[];
+  };
+}[D];
 
 export interface InputTensor {
-  data: Arrays[Datatype] | readonly string[] | readonly boolean[];
+  data: Arrays[Datatype] | readonly (string | Uint8Array)[] | readonly boolean[];
   shape: readonly number[];
   /** The default follows from `data`. Name `FP16` or `BF16` to have a Float32Array rounded to it. */
   datatype?: Datatype | undefined;
@@ -52,9 +60,10 @@ const CODECS: { [D in Datatype]: Codec<Arrays[D]> } = {
   FP16: { ...plain(Float32Array), encode: toFp16, decode: (bytes) => fromFp16(new Uint16Array(bytes)) },
   BF16: { ...plain(Float32Array), encode: toBf16, decode: (bytes) => fromBf16(new Uint16Array(bytes)) },
   BYTES: {
-    holds: (data) => Array.isArray(data) && data.every((it) => typeof it === "string"),
+    holds: (data): data is string[] =>
+      Array.isArray(data) && data.every((it) => typeof it === "string" || CODECS.UINT8.holds(it)),
     encode: packStrings,
-    decode: unpackStrings,
+    decode: (packed) => decodeAll(unpackStrings(packed), { fatal: false }),
   },
   BOOL: {
     holds: (data) => Array.isArray(data) && data.every((it) => typeof it === "boolean"),
@@ -76,7 +85,14 @@ export function encodeTensor(name: string, { data, shape, datatype: asked }: Inp
 }
 
 export function decodeTensor<D extends Datatype>(datatype: D, shape: number[], bytes: ArrayBuffer): Tensor<D> {
-  return { datatype, shape, data: CODECS[datatype].decode(bytes) };
+  const tensor = { datatype, shape, data: CODECS[datatype].decode(bytes) };
+  const elements = datatype === "BYTES" ? unpackStrings(bytes) : [];
+  try {
+    decodeAll(elements, { fatal: true });
+    return tensor;
+  } catch {
+    return { ...tensor, bytes: elements };
+  }
 }
 
 function plain<Data extends ArrayBufferView>(type: { name: string; new (bytes: ArrayBuffer): Data }): Codec<Data> {
@@ -89,9 +105,9 @@ function plain<Data extends ArrayBufferView>(type: { name: string; new (bytes: A
 }
 
 /** Each is its length in four bytes, and then its UTF-8. */
-function packStrings(strings: string[]): Uint8Array {
+function packStrings(strings: (string | Uint8Array)[]): Uint8Array {
   const encoder = new TextEncoder();
-  const encoded = strings.map((text) => encoder.encode(text));
+  const encoded = strings.map((it) => (typeof it === "string" ? encoder.encode(it) : it));
   const packed = new Uint8Array(encoded.reduce((sum, bytes) => sum + 4 + bytes.length, 0));
   const view = new DataView(packed.buffer);
   let at = 0;
@@ -103,13 +119,17 @@ function packStrings(strings: string[]): Uint8Array {
   return packed;
 }
 
-function unpackStrings(packed: ArrayBuffer): string[] {
-  const decoder = new TextDecoder("utf-8", { ignoreBOM: true });
+function decodeAll(strings: Uint8Array[], { fatal }: { fatal: boolean }): string[] {
+  const decoder = new TextDecoder("utf-8", { ignoreBOM: true, fatal });
+  return strings.map((bytes) => decoder.decode(bytes));
+}
+
+function unpackStrings(packed: ArrayBuffer): Uint8Array[] {
   const view = new DataView(packed);
   const strings = [];
   for (let at = 0; at < packed.byteLength;) {
     const length = view.getUint32(at, true);
-    strings.push(decoder.decode(new Uint8Array(packed, at + 4, length)));
+    strings.push(new Uint8Array(packed, at + 4, length));
     at += 4 + length;
   }
   return strings;

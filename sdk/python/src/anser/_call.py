@@ -1,15 +1,12 @@
 """One call to the server, apart from how it is sent."""
 
-import datetime
-import json
 import uuid
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field
-from decimal import Decimal
 from typing import Any
 from urllib.parse import quote
 
-from ._reply import Reply
+from ._encoding import as_json, as_plain
 from ._upload import Upload
 
 
@@ -33,10 +30,10 @@ class Call:
     def encoded_query(self) -> dict[str, Any]:
         plain = (str, int, float)
         given = {name: value for name, value in self.query.items() if value is not None}
-        return {name: value if isinstance(value, plain) else _encode(value) for name, value in given.items()}
+        return {name: value if isinstance(value, plain) else as_plain(value) for name, value in given.items()}
 
     def encoded_body(self) -> bytes | None:
-        return self.content if self.json is None else json.dumps(self.json, default=_encode).encode()
+        return self.content if self.json is None else as_json(self.json)
 
     def all_headers(self) -> dict[str, str]:
         headers = dict(self.headers)
@@ -58,21 +55,3 @@ def segment(name: str | int) -> str:
     if name == "":
         raise ValueError("a name cannot be empty")
     return {".": "%2E", "..": "%2E%2E"}.get(str(name)) or quote(str(name), safe="")
-
-
-def _encode(value: object) -> object:
-    match value:
-        case datetime.datetime():
-            # As elsewhere in Python, a time with no zone is local.
-            return value.astimezone(datetime.timezone.utc).isoformat().replace("+00:00", "Z")
-        case datetime.date():
-            return value.isoformat()
-        case Decimal():
-            return f"{value:f}"
-        case Reply():
-            return value.model_dump(by_alias=True, exclude_unset=True)
-        case Mapping():
-            return dict(value)
-        case Sequence() if not isinstance(value, bytes | bytearray):
-            return list(value)
-    raise TypeError(f"a {type(value).__name__} cannot be sent as JSON")

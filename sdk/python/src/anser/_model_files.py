@@ -11,8 +11,26 @@ from ._onnx import external_files
 
 TOKENIZER = "tokenizer.json"
 LABELS = "labels.txt"
-COMPANIONS = {TOKENIZER, "tokenizer_config.json", "config.json", "sentence_bert_config.json", "modules.json"}
-XGBOOST = {".json", ".ubj"}
+HANDLER = "handler.py"
+COMPANIONS = {
+    TOKENIZER,
+    "task.json",
+    "tokenizer_config.json",
+    "config.json",
+    "sentence_bert_config.json",
+    "modules.json",
+}
+# The server tells a model's kind by these. A file of any other name is taken for ONNX.
+EXTENSIONS = {".json", ".ubj", ".pt2", ".pt", ".pth", ".ts", ".torchscript", ".joblib", ".pkl", ".pickle"}
+EXTENSIONS |= {".gguf", ".caffemodel", ".pdiparams", ".pdmodel"}
+# The names that a file's other half may have.
+PARTNERS = {
+    ".py": ["requirements.txt"],
+    ".caffemodel": ["{}.prototxt", "deploy.prototxt"],
+    ".pdiparams": ["{}.json", "{}.pdmodel"],
+    ".pdmodel": ["{}.pdiparams"],
+    ".json": ["{}.pdiparams"],
+}
 
 
 def default_name(path: Path) -> str:
@@ -20,23 +38,33 @@ def default_name(path: Path) -> str:
     return path.name if path.is_dir() else path.stem
 
 
-def find(path: Path) -> dict[str, Path]:
-    """By the path that each is to have within the model."""
+def find(path: Path, is_for_server: bool = False) -> dict[str, Path]:
+    """By the path that each is to have within the model. A server gets its files as they are."""
     if path.is_dir():
-        return _of_folder(path)
+        return _of_folder(path, is_code=is_for_server or (path / HANDLER).is_file())
     path.stat()  # Raises the usual error for what is not there.
     if not path.is_file():
         raise ValueError(f"{path} is neither a file nor a folder")
-    suffix = path.suffix.lower() if path.suffix.lower() in XGBOOST else ".onnx"
-    beside = _weights(path.parent, path.name) + [LABELS] * (path.parent / LABELS).is_file()
-    return {f"model{suffix}": path} | {name: _inside(path.parent, name) for name in beside}
+    if is_for_server:
+        return {path.name: path}
+    return find(path.parent) if path.name == "saved_model.pb" else _with_companions(path)
 
 
-def _of_folder(folder: Path) -> dict[str, Path]:
-    names = [path.relative_to(folder).as_posix() for path in _visible_files(folder)]
+def _with_companions(file: Path) -> dict[str, Path]:
+    folder, suffix = file.parent, file.suffix.lower()
+    main = HANDLER if suffix == ".py" else f"model{suffix if suffix in EXTENSIONS else '.onnx'}"
+    files, partners = {main: file}, (it.format(file.stem) for it in PARTNERS.get(suffix, []))
+    if partner := next((it for it in partners if (folder / it).is_file()), None):
+        files[partner if main == HANDLER else f"model{Path(partner).suffix}"] = _inside(folder, partner)
+    weights = _weights(folder, file.name) if main == "model.onnx" else []
+    return files | {name: _inside(folder, name) for name in weights + [LABELS] * (folder / LABELS).is_file()}
+
+
+def _of_folder(folder: Path, is_code: bool) -> dict[str, Path]:
+    names = [path.relative_to(folder).as_posix() for path in _portable_files(folder)]
     if not names:
         raise ValueError(f"{folder} holds no files")
-    if TOKENIZER in names and (main := _main_file(names)):
+    if not is_code and TOKENIZER in names and (main := _main_file(names)):
         # A repository of Hugging Face. The rest of it is other forms of the same model.
         _inside(folder, main)
         wanted = COMPANIONS | {str(PurePosixPath(main).with_name(LABELS))}
@@ -45,10 +73,11 @@ def _of_folder(folder: Path) -> dict[str, Path]:
     return {name: _inside(folder, name) for name in names}
 
 
-def _visible_files(folder: Path) -> Iterator[Path]:
+def _portable_files(folder: Path) -> Iterator[Path]:
+    """Without hidden files, Python's caches and virtual environments."""
     for path in sorted(folder.iterdir()):
-        if not path.name.startswith("."):
-            yield from _visible_files(path) if path.is_dir() and not path.is_symlink() else [path]
+        if not (path.name.startswith(".") or path.name == "__pycache__" or (path / "pyvenv.cfg").exists()):
+            yield from _portable_files(path) if path.is_dir() and not path.is_symlink() else [path]
 
 
 def _main_file(names: list[str]) -> str | None:

@@ -26,7 +26,11 @@ def pack(folder: Path, archive: Path) -> str:
             raise ValueError(f"{folder} has over 10 GiB or a million files; {advice}")
     with tarfile.open(archive, "w", format=tarfile.GNU_FORMAT) as tar:
         for path in paths:
-            _add(tar, path, path.relative_to(folder).as_posix())
+            add(tar, path, path.relative_to(folder).as_posix())
+    return sha256_of(archive)
+
+
+def sha256_of(archive: Path) -> str:
     digest = hashlib.sha256()
     with archive.open("rb") as file:
         while chunk := file.read(CHUNK_BYTES):
@@ -48,7 +52,7 @@ def _walk(folder: Path, rules: Rules, scratch: Path) -> Iterator[Path]:
                 yield from _walk(path, rules, scratch)
 
 
-def _add(tar: tarfile.TarFile, path: Path, name: str) -> None:
+def add(tar: tarfile.TarFile, path: Path, name: str) -> None:
     """Unlike `tar.add`, it names no owner, and writes a file that has hard links as a file."""
     entry, facts = tarfile.TarInfo(name), path.lstat()
     entry.mode, entry.mtime = stat.S_IMODE(facts.st_mode), int(facts.st_mtime)

@@ -72,14 +72,18 @@ def _pack(name: str, array: NDArray[Any]) -> tuple[str, bytes]:
 
 def _unpack(datatype: str, content: memoryview) -> NDArray[Any]:
     if datatype == "BYTES":
-        return np.array([*_strings(content)], object)
+        strings = [*_strings(content)]
+        try:
+            return np.array([it.decode() for it in strings], object)
+        except UnicodeDecodeError:
+            return np.array(strings, object)
     # A copy is aligned and writable.
     return np.frombuffer(content, DTYPES[datatype]).copy()
 
 
-def _strings(content: memoryview) -> Iterator[str]:
+def _strings(content: memoryview) -> Iterator[bytes]:
     end = 0
     while end < len(content):
         start = end + STRING_LENGTH.size
         end = start + STRING_LENGTH.unpack_from(content, end)[0]
-        yield str(content[start:end], "utf-8")
+        yield bytes(content[start:end])

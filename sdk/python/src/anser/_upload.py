@@ -5,6 +5,8 @@ import os
 import secrets
 from collections.abc import Callable, Generator, Mapping, Sequence
 
+from ._encoding import as_json
+
 Content = bytes | os.PathLike[str]
 Progress = Callable[[int, int], object]
 """Called with the bytes sent so far and the bytes in all. A retry starts again from 0."""
@@ -19,10 +21,20 @@ class Upload:
         self.content_type, self.progress = content_type, progress
 
     @classmethod
-    def form(cls, field: str, files: Mapping[str, Content], progress: Progress | None) -> "Upload":
+    def form(
+        cls,
+        field: str,
+        files: Mapping[str, Content],
+        json_parts: Mapping[str, object],
+        progress: Progress | None,
+    ) -> "Upload":
         """httpx's own forms hold every file open, block an event loop, and tell no progress."""
         boundary = secrets.token_hex(16)
         parts: list[Content] = []
+        for name, value in json_parts.items():
+            if value is not None:
+                head = f'--{boundary}\r\nContent-Disposition: form-data; name="{name}"\r\n\r\n'
+                parts += [head.encode(), as_json(value), b"\r\n"]
         for name, content in files.items():
             if any(it in '"\\\x7f' or it < " " for it in name):
                 raise ValueError(f"a form cannot carry the file name {name!r}")

@@ -46,6 +46,23 @@ class AutoTopUp(TypedDict, total=False):
     below: Required[str]
 
 
+class Batch(TypedDict, total=False):
+    """A job that sends each row of a file to an endpoint."""
+
+    data: Required[str]
+    """Parquet or JSON Lines: a path within the job's archive, a path on one of its volumes, or an
+    `s3://` address.
+    """
+    format: Literal["jsonl", "parquet"] | str | None
+    install: bool | None
+    """Whether the library for Parquet and S3 is installed, if it is needed. The default is true."""
+    job: NewJob
+    keep: Sequence[str]
+    """Columns to copy to the results."""
+    rows_per_request: int | None
+    """The default is the job's choice."""
+
+
 class Consumption(TypedDict, total=False):
     meter: Required[str]
     quantity: Required[str]
@@ -72,7 +89,9 @@ class Deployment(TypedDict, total=False):
     with 1 core and 2 GiB unless it says otherwise. For each of the three, 0 takes the request back.
     """
     gpu: float | None
-    """Up to 1. The endpoint then runs on the GPU, or not at all."""
+    """Up to 1, or for an endpoint that runs code a whole number. The endpoint then runs on the GPU, or
+    not at all.
+    """
     gpu_type: str | None
     """The default is the first that the server offers."""
     idle_timeout_seconds: int | None
@@ -139,6 +158,8 @@ class LimitsUpdate(TypedDict, total=False):
     requests_per_second: int | None
     """Null lifts the limit."""
     storage_bytes: int | None
+    tokens_per_minute: int | None
+    """Null lifts the limit."""
     workloads: int | None
 
 
@@ -428,6 +449,39 @@ class PasswordReset(TypedDict, total=False):
     token: Required[str]
 
 
+class Program(TypedDict, total=False):
+    """How a version's code is run. With a preset, a command or a port, the version is a server."""
+
+    command: Sequence[str]
+    """A program and its arguments, or with a preset further arguments. The default is the image's entry
+    point.
+    """
+    concurrency: int | None
+    """How many requests a replica gets at once. The default is 64, or the preset's."""
+    environment: str | None
+    health_path: str | None
+    """It is ready once this gives a success. The default is `/health`."""
+    image: str | None
+    """An OCI image. With neither this nor `environment`, it is the server's default."""
+    image_secret: str | None
+    """The secret that holds `USER:PASSWORD` for the image's registry."""
+    install: bool | None
+    """Whether `requirements.txt`, or else the engine's own packages, are installed. The default is true,
+    unless there is an `environment`.
+    """
+    max_tokens: int | None
+    """The most tokens to generate for a request that names no maximum. The default is 4096."""
+    openai: bool | None
+    """Whether it speaks OpenAI's API, and is billed by the token. A preset does."""
+    port: int | None
+    """Where the server listens, which it also finds in `$PORT`. The default is 8000."""
+    preset: Literal["llama.cpp", "vllm"] | str | None
+    secrets: Mapping[str, str]
+    """Further variables, each with the name of the secret that holds its value."""
+    variables: Mapping[str, str]
+    volumes: Sequence[Mount]
+
+
 class Rate(TypedDict, total=False):
     qps: Required[float]
     minutes_per_day: int | None
@@ -539,6 +593,8 @@ class TrainedModel(TypedDict, total=False):
     """It is created if it is new."""
     path: str | None
     """A folder or a file within the job's output. The default is all of it."""
+    program: Program | None
+    """How a version's code is run. With a preset, a command or a port, the version is a server."""
 
 
 class Training(TypedDict, total=False):

@@ -199,6 +199,25 @@ class Endpoint(Reply):
     batching: Literal["auto", "off", "on"] | str
     created_at: datetime.datetime
     deployed_at: datetime.datetime
+    engine: (
+        Literal[
+            "caffe",
+            "joblib",
+            "onnx",
+            "openai",
+            "paddle",
+            "python",
+            "pytorch",
+            "server",
+            "tensorflow",
+            "torchscript",
+            "xgboost",
+        ]
+        | str
+    )
+    """What runs a version. All but `onnx` and `xgboost` run code, and so have a sandbox for each
+    replica.
+    """
     execution: Execution
     """How a model is run."""
     idle_timeout_seconds: int
@@ -500,6 +519,8 @@ class Limits(Reply):
     memory_bytes: int | None = None
     requests_per_second: int | None = None
     """For inference. Null is no limit."""
+    tokens_per_minute: int | None = None
+    """For chat and completions, counting input and output. Null is no limit."""
 
 
 class Lineage(Reply):
@@ -613,14 +634,35 @@ class ModelVersion(Reply):
     """An upload. It never changes, and its number is never used again."""
 
     created_at: datetime.datetime
+    engine: (
+        Literal[
+            "caffe",
+            "joblib",
+            "onnx",
+            "openai",
+            "paddle",
+            "python",
+            "pytorch",
+            "server",
+            "tensorflow",
+            "torchscript",
+            "xgboost",
+        ]
+        | str
+    )
+    """What runs a version. All but `onnx` and `xgboost` run code, and so have a sandbox for each
+    replica.
+    """
     files: list[ModelFile]
     main_file: str
-    """The path of the ONNX file, among the files."""
+    """The path of the model or its handler, among the files. It is empty for a server that has none."""
     model: str
     size_bytes: int
     version: int
     lineage: Lineage | None = None
     """What is behind a model's version. It stays when the job is deleted."""
+    program: Program | None = None
+    """How a version's code is run. With a preset, a command or a port, the version is a server."""
     signature: Signature | None = None
 
 
@@ -739,6 +781,39 @@ class Problem(Reply):
     """The field of the body that is at fault, such as `setup.cpu`, where that is known."""
 
 
+class Program(Reply):
+    """How a version's code is run. With a preset, a command or a port, the version is a server."""
+
+    command: list[str] | None = None
+    """A program and its arguments, or with a preset further arguments. The default is the image's entry
+    point.
+    """
+    concurrency: int | None = None
+    """How many requests a replica gets at once. The default is 64, or the preset's."""
+    environment: str | None = None
+    health_path: str | None = None
+    """It is ready once this gives a success. The default is `/health`."""
+    image: str | None = None
+    """An OCI image. With neither this nor `environment`, it is the server's default."""
+    image_secret: str | None = None
+    """The secret that holds `USER:PASSWORD` for the image's registry."""
+    install: bool | None = None
+    """Whether `requirements.txt`, or else the engine's own packages, are installed. The default is true,
+    unless there is an `environment`.
+    """
+    max_tokens: int | None = None
+    """The most tokens to generate for a request that names no maximum. The default is 4096."""
+    openai: bool | None = None
+    """Whether it speaks OpenAI's API, and is billed by the token. A preset does."""
+    port: int | None = None
+    """Where the server listens, which it also finds in `$PORT`. The default is 8000."""
+    preset: Literal["llama.cpp", "vllm"] | str | None = None
+    secrets: dict[str, str] | None = None
+    """Further variables, each with the name of the secret that holds its value."""
+    variables: dict[str, str] | None = None
+    volumes: list[Mount] | None = None
+
+
 class Promotion(Reply):
     expires_at: datetime.datetime
     remaining: str
@@ -840,6 +915,10 @@ class Setup(Reply):
 class Signature(Reply):
     inputs: list[TensorSpec]
     outputs: list[TensorSpec]
+    open_inputs: bool | None = None
+    """Whether the model lists no inputs, and takes those of any names and types."""
+    open_outputs: bool | None = None
+    """The same for its outputs."""
 
 
 class SignIn(Reply):

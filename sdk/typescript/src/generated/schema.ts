@@ -390,6 +390,46 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/endpoints/{name}/batches": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Queue a job that sends each row of a file to an endpoint, and writes the results in order.
+         * @description Its requests go to the version that is stable now, and are billed to the caller's key like any others.
+         */
+        post: operations["run_batch"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/endpoints/{name}/logs": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /**
+         * Read the last MiB of what the replicas of an endpoint that runs code have printed.
+         * @description The header `Anser-Log-Offset` has the offset of the reply's first byte.
+         */
+        get: operations["read_endpoint_log"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/endpoints/{name}/metrics": {
         parameters: {
             query?: never;
@@ -2534,6 +2574,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/openai/v1/chat/completions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Continue a conversation. With `stream`, the reply is server-sent events. */
+        post: operations["create_chat_completion"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/openai/v1/completions": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Continue a text. With `stream`, the reply is server-sent events. */
+        post: operations["create_completion"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/openai/v1/embeddings": {
         parameters: {
             query?: never;
@@ -2558,7 +2632,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** List the embedding endpoints that the key may call or read. */
+        /** List the endpoints for embeddings and for chat that the key may call or read. */
         get: operations["list_openai_models"];
         put?: never;
         post?: never;
@@ -2575,7 +2649,7 @@ export interface paths {
             path?: never;
             cookie?: never;
         };
-        /** Show an embedding endpoint. */
+        /** Show an endpoint for embeddings or for chat. */
         get: operations["get_openai_model"];
         put?: never;
         post?: never;
@@ -3041,6 +3115,25 @@ export interface components {
             /** @example USD */
             currency: string;
         };
+        /** @description A job that sends each row of a file to an endpoint. */
+        Batch: {
+            /** @description Parquet or JSON Lines: a path within the job's archive, a path on one of its volumes, or an `s3://` address. */
+            data: string;
+            format?: components["schemas"]["BatchFormat"] | null;
+            /** @description Whether the library for Parquet and S3 is installed, if it is needed. The default is true. */
+            install?: boolean | null;
+            /** @description It has no command. */
+            job?: components["schemas"]["NewJob"];
+            /** @description Columns to copy to the results. */
+            keep?: string[];
+            /**
+             * Format: int32
+             * @description The default is the job's choice.
+             */
+            rows_per_request?: number | null;
+        };
+        /** @enum {string} */
+        BatchFormat: "jsonl" | "parquet";
         /** @enum {string} */
         Batching: "auto" | "on" | "off";
         Candidate: {
@@ -3139,7 +3232,7 @@ export interface components {
             cpu?: number | null;
             /**
              * Format: double
-             * @description Up to 1. The endpoint then runs on the GPU, or not at all.
+             * @description Up to 1, or for an endpoint that runs code a whole number. The endpoint then runs on the GPU, or not at all.
              */
             gpu?: number | null;
             /** @description The default is the first that the server offers. */
@@ -3219,6 +3312,7 @@ export interface components {
             created_at: string;
             /** Format: date-time */
             deployed_at: string;
+            engine: components["schemas"]["Engine"];
             execution: components["schemas"]["Execution"];
             /** @description Why the state is `failed`. */
             failure?: string | null;
@@ -3309,6 +3403,11 @@ export interface components {
         };
         /** @enum {string} */
         EndpointState: "loading" | "ready" | "idle" | "failed";
+        /**
+         * @description What runs a version. All but `onnx` and `xgboost` run code, and so have a sandbox for each replica.
+         * @enum {string}
+         */
+        Engine: "onnx" | "xgboost" | "python" | "pytorch" | "torchscript" | "tensorflow" | "paddle" | "joblib" | "caffe" | "server" | "openai";
         Environment: {
             /** Format: date-time */
             created_at: string;
@@ -3630,6 +3729,11 @@ export interface components {
             storage_bytes: number;
             /**
              * Format: int32
+             * @description For chat and completions, counting input and output. Null is no limit.
+             */
+            tokens_per_minute?: number | null;
+            /**
+             * Format: int32
              * @description Jobs and workspaces that have not ended.
              */
             workloads: number;
@@ -3667,6 +3771,11 @@ export interface components {
             requests_per_second?: number | null;
             /** Format: int64 */
             storage_bytes?: number | null;
+            /**
+             * Format: int32
+             * @description Null lifts the limit.
+             */
+            tokens_per_minute?: number | null;
             /** Format: int32 */
             workloads?: number | null;
         };
@@ -3755,6 +3864,7 @@ export interface components {
                 created_at: string;
                 /** Format: date-time */
                 deployed_at: string;
+                engine: components["schemas"]["Engine"];
                 execution: components["schemas"]["Execution"];
                 /** @description Why the state is `failed`. */
                 failure?: string | null;
@@ -4042,11 +4152,13 @@ export interface components {
             items: {
                 /** Format: date-time */
                 created_at: string;
+                engine: components["schemas"]["Engine"];
                 files: components["schemas"]["ModelFile"][];
                 lineage?: components["schemas"]["Lineage"] | null;
-                /** @description The path of the ONNX file, among the files. */
+                /** @description The path of the model or its handler, among the files. It is empty for a server that has none. */
                 main_file: string;
                 model: string;
+                program?: components["schemas"]["Program"] | null;
                 signature?: components["schemas"]["Signature"] | null;
                 /** Format: int64 */
                 size_bytes: number;
@@ -4555,17 +4667,20 @@ export interface components {
         };
         /** @description Each part's file name is its path within the model. */
         ModelFiles: {
-            files: components["schemas"]["FileContents"][];
+            files?: components["schemas"]["FileContents"][];
+            program?: components["schemas"]["Program"] | null;
         };
         /** @description An upload. It never changes, and its number is never used again. */
         ModelVersion: {
             /** Format: date-time */
             created_at: string;
+            engine: components["schemas"]["Engine"];
             files: components["schemas"]["ModelFile"][];
             lineage?: components["schemas"]["Lineage"] | null;
-            /** @description The path of the ONNX file, among the files. */
+            /** @description The path of the model or its handler, among the files. It is empty for a server that has none. */
             main_file: string;
             model: string;
+            program?: components["schemas"]["Program"] | null;
             signature?: components["schemas"]["Signature"] | null;
             /** Format: int64 */
             size_bytes: number;
@@ -5016,6 +5131,8 @@ export interface components {
         };
         /** @enum {string} */
         Precision: "original" | "int8";
+        /** @enum {string} */
+        Preset: "vllm" | "llama.cpp";
         /** @description What it does not have is left out. */
         Price: {
             /** Format: int64 */
@@ -5041,6 +5158,57 @@ export interface components {
             status: number;
             /** @description The name of the HTTP status. */
             title: string;
+        };
+        /** @description How a version's code is run. With a preset, a command or a port, the version is a server. */
+        Program: {
+            /**
+             * @description A program and its arguments, or with a preset further arguments. The default is the image's entry point.
+             * @default []
+             */
+            command?: string[];
+            /**
+             * Format: int32
+             * @description How many requests a replica gets at once. The default is 64, or the preset's.
+             */
+            concurrency?: number | null;
+            environment?: string | null;
+            /** @description It is ready once this gives a success. The default is `/health`. */
+            health_path?: string | null;
+            /** @description An OCI image. With neither this nor `environment`, it is the server's default. */
+            image?: string | null;
+            /** @description The secret that holds `USER:PASSWORD` for the image's registry. */
+            image_secret?: string | null;
+            /**
+             * @description Whether `requirements.txt`, or else the engine's own packages, are installed. The default is true, unless
+             *     there is an `environment`.
+             */
+            install?: boolean | null;
+            /**
+             * Format: int32
+             * @description The most tokens to generate for a request that names no maximum. The default is 4096.
+             */
+            max_tokens?: number | null;
+            /** @description Whether it speaks OpenAI's API, and is billed by the token. A preset does. */
+            openai?: boolean | null;
+            /**
+             * Format: int32
+             * @description Where the server listens, which it also finds in `$PORT`. The default is 8000.
+             */
+            port?: number | null;
+            preset?: components["schemas"]["Preset"] | null;
+            /**
+             * @description Further variables, each with the name of the secret that holds its value.
+             * @default {}
+             */
+            secrets?: {
+                [key: string]: string;
+            };
+            /** @default {} */
+            variables?: {
+                [key: string]: string;
+            };
+            /** @default [] */
+            volumes?: components["schemas"]["Mount"][];
         };
         Promotion: {
             /** Format: date-time */
@@ -5221,6 +5389,10 @@ export interface components {
         SignUpPolicy: "closed" | "invitation" | "open";
         Signature: {
             inputs: components["schemas"]["TensorSpec"][];
+            /** @description Whether the model lists no inputs, and takes those of any names and types. */
+            open_inputs?: boolean;
+            /** @description The same for its outputs. */
+            open_outputs?: boolean;
             outputs: components["schemas"]["TensorSpec"][];
         };
         SingleSignOn: {
@@ -5365,6 +5537,7 @@ export interface components {
             model: string;
             /** @description A folder or a file within the job's output. The default is all of it. */
             path?: string | null;
+            program?: components["schemas"]["Program"] | null;
         };
         Training: {
             /** @description A path within the job's archive, a path on one of its volumes, or an `s3://` address. */
@@ -6476,6 +6649,80 @@ export interface operations {
             };
         };
     };
+    run_batch: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Batch"];
+            };
+        };
+        responses: {
+            /** @description Success */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Workload"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    read_endpoint_log: {
+        parameters: {
+            query?: {
+                /** @description How many bytes to skip. */
+                offset?: number;
+                /** @description Goes on until the workload has ended, or the endpoint is deleted. */
+                follow?: boolean;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "text/plain": unknown;
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
     get_metric_series: {
         parameters: {
             query?: never;
@@ -6805,7 +7052,7 @@ export interface operations {
             query?: {
                 /** @description How many bytes to skip. */
                 offset?: number;
-                /** @description Goes on until the workload has ended. */
+                /** @description Goes on until the workload has ended, or the endpoint is deleted. */
                 follow?: boolean;
             };
             header?: never;
@@ -7379,7 +7626,7 @@ export interface operations {
             query?: {
                 /** @description How many bytes to skip. */
                 offset?: number;
-                /** @description Goes on until the workload has ended. */
+                /** @description Goes on until the workload has ended, or the endpoint is deleted. */
                 follow?: boolean;
             };
             header?: never;
@@ -11018,7 +11265,7 @@ export interface operations {
             query?: {
                 /** @description How many bytes to skip. */
                 offset?: number;
-                /** @description Goes on until the workload has ended. */
+                /** @description Goes on until the workload has ended, or the endpoint is deleted. */
                 follow?: boolean;
             };
             header?: never;
@@ -11688,7 +11935,7 @@ export interface operations {
             query?: {
                 /** @description How many bytes to skip. */
                 offset?: number;
-                /** @description Goes on until the workload has ended. */
+                /** @description Goes on until the workload has ended, or the endpoint is deleted. */
                 follow?: boolean;
             };
             header?: never;
@@ -11874,6 +12121,72 @@ export interface operations {
                 };
                 content: {
                     "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_chat_completion: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": Record<string, never>;
+            };
+        };
+        responses: {
+            /** @description As OpenAI defines it */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OpenAiError"];
+                };
+            };
+        };
+    };
+    create_completion: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": Record<string, never>;
+            };
+        };
+        responses: {
+            /** @description As OpenAI defines it */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": Record<string, never>;
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OpenAiError"];
                 };
             };
         };

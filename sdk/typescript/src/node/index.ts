@@ -1,6 +1,7 @@
 // The entry in Node, which adds the environment and the file system.
 
 import { setPlatform } from "../platform.js";
+import { dataFiles } from "./data-files.js";
 import { modelFiles } from "./model-files.js";
 import { projectEntries } from "./project.js";
 import { sha256, upload } from "./streaming.js";
@@ -19,6 +20,7 @@ setPlatform({
     tenant: variable("ANSER_TENANT"),
   }),
   modelFiles,
+  dataFiles,
   projectEntries,
   sha256,
   upload,

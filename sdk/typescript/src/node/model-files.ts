@@ -3,30 +3,49 @@
 
 import { existsSync } from "node:fs";
 import { readdir, realpath, stat } from "node:fs/promises";
-import { basename, dirname, join, posix, sep } from "node:path";
+import { basename, dirname, extname, join, posix, sep } from "node:path";
 
-import { mainFileName, type NamedFile } from "../files.js";
+import { HANDLER, mainFileName, type NamedFile, VENV_MARK } from "../files.js";
 import { externalData } from "./onnx.js";
 
 const TOKENIZER = "tokenizer.json";
 const LABELS = "labels.txt";
-const COMPANIONS = [TOKENIZER, "tokenizer_config.json", "config.json", "sentence_bert_config.json", "modules.json"];
+const CONFIGS = ["task.json", "tokenizer_config.json", "config.json", "sentence_bert_config.json", "modules.json"];
+const COMPANIONS = [TOKENIZER, ...CONFIGS];
+/** The names that a file's other half may have, with `*` for its stem. */
+const PARTNERS: Partial<Record<string, string[]>> = {
+  [HANDLER]: ["requirements.txt"],
+  "model.caffemodel": ["*.prototxt", "deploy.prototxt"],
+  "model.pdiparams": ["*.json", "*.pdmodel"],
+  "model.pdmodel": ["*.pdiparams"],
+  "model.json": ["*.pdiparams"],
+};
 
-export async function modelFiles(path: string): Promise<NamedFile[]> {
+export async function modelFiles(path: string, isForServer: boolean): Promise<NamedFile[]> {
   const kind = await stat(path);
-  if (kind.isDirectory()) return inFolder(path);
+  if (kind.isDirectory()) return inFolder(path, isForServer);
   if (!kind.isFile()) throw new Error(`${path} is neither a file nor a folder`);
 
+  const main = { name: mainFileName(basename(path), isForServer), content: { path, size: kind.size } };
+  if (isForServer) return [main];
   const folder = dirname(path);
-  const beside = new Set(externalData(path));
+  if (basename(path) === "saved_model.pb") return inFolder(folder, false);
+  const beside = new Set(main.name === "model.onnx" ? externalData(path) : []);
   if (existsSync(join(folder, LABELS))) beside.add(LABELS);
-  return [{ name: mainFileName(path), content: { path, size: kind.size } }, ...(await allInside(folder, beside))];
+  return [main, ...(await partner(path, main.name)), ...(await allInside(folder, beside))];
 }
 
-async function inFolder(folder: string): Promise<NamedFile[]> {
-  const names = await visibleFiles(folder, "");
+async function partner(path: string, sentAs: string): Promise<NamedFile[]> {
+  const names = PARTNERS[sentAs]?.map((name) => name.replace("*", () => basename(path, extname(path))));
+  const name = names?.find((it) => existsSync(join(dirname(path), it)));
+  if (name === undefined) return [];
+  return [{ ...(await inside(dirname(path), name)), name: sentAs === HANDLER ? name : `model${extname(name)}` }];
+}
+
+async function inFolder(folder: string, isForServer: boolean): Promise<NamedFile[]> {
+  const names = await portableFiles(folder, "");
   if (names.length === 0) throw new Error(`${folder} holds no files`);
-  const main = mainAmong(names);
+  const main = isForServer || names.includes(HANDLER) ? undefined : mainAmong(names);
   if (main === undefined || !names.includes(TOKENIZER)) return allInside(folder, names);
 
   // A repository of Hugging Face, most of which is other forms of the same model.
@@ -38,12 +57,14 @@ async function inFolder(folder: string): Promise<NamedFile[]> {
   return allInside(folder, new Set([main, ...companions, ...weights]));
 }
 
-async function visibleFiles(folder: string, prefix: string): Promise<string[]> {
+/** Without hidden files, Python's caches and virtual environments. */
+export async function portableFiles(folder: string, prefix: string): Promise<string[]> {
   const names = [];
   for (const entry of await readdir(join(folder, prefix), { withFileTypes: true })) {
-    if (entry.name.startsWith(".")) continue;
     const name = prefix + entry.name;
-    names.push(entry.isDirectory() ? await visibleFiles(folder, `${name}/`) : name);
+    const isEnvironment = existsSync(join(folder, name, VENV_MARK));
+    if (entry.name.startsWith(".") || entry.name === "__pycache__" || isEnvironment) continue;
+    names.push(entry.isDirectory() ? await portableFiles(folder, `${name}/`) : name);
   }
   return names.flat().sort();
 }

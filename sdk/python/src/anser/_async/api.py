@@ -185,6 +185,22 @@ class AsyncApi:
         )
         return await self._transport.call(call, types.Archive)
 
+    async def run_batch(
+        self, name: str, /, *, idempotency_key: str | None = None, **fields: Unpack[params.Batch]
+    ) -> types.Workload:
+        """Queue a job that sends each row of a file to an endpoint, and writes the results in order.
+
+        Its requests go to the version that is stable now, and are billed to the caller's key like any
+        others.
+        """
+        call = Call(
+            "POST",
+            f"/api/v1/endpoints/{segment(name)}/batches",
+            json=fields,
+            idempotency_key=idempotency_key or new_key(),
+        )
+        return await self._transport.call(call, types.Workload)
+
     def list_jobs(self, *, page_size: int | None = None) -> AsyncIterator[types.Workload]:
         """List the tenant's jobs, newest first."""
         call = Call("GET", "/api/v1/jobs", query={"limit": page_size})
@@ -411,6 +427,18 @@ class AsyncApi:
         """
         call = Call("DELETE", f"/api/v1/endpoints/{segment(name)}")
         await self._transport.send(call)
+
+    def read_endpoint_log(
+        self, name: str, /, *, offset: int | None = None, follow: bool | None = None
+    ) -> AsyncGenerator[bytes, None]:
+        """Read the last MiB of what the replicas of an endpoint that runs code have printed.
+
+        The header `Anser-Log-Offset` has the offset of the reply's first byte.
+        """
+        call = Call(
+            "GET", f"/api/v1/endpoints/{segment(name)}/logs", query={"offset": offset, "follow": follow}
+        )
+        return self._transport.download(call)
 
     async def get_metric_series(self, name: str, /) -> types.MetricSeries:
         """An endpoint's rate, errors, queue time, run time and batch size over the last hour."""
@@ -664,6 +692,7 @@ class AsyncApi:
         files: Mapping[str, Content],
         /,
         *,
+        program: params.Program | None = None,
         progress: Progress | None = None,
         idempotency_key: str | None = None,
     ) -> types.ModelVersion:
@@ -673,11 +702,13 @@ class AsyncApi:
 
         Args:
             files: Bytes or a local file, by the path that each is to have.
+            program: How a version's code is run. With a preset, a command or a port, the version is a
+                server.
         """
         call = Call(
             "POST",
             f"/api/v1/models/{segment(name)}/versions",
-            upload=Upload.form("files", files, progress),
+            upload=Upload.form("files", files, {"program": program}, progress),
             idempotency_key=idempotency_key or new_key(),
         )
         return await self._transport.call(call, types.ModelVersion)
@@ -1296,18 +1327,28 @@ class AsyncApi:
         call = Call("GET", f"/api/v1/workspaces/{segment(name)}/tunnels/{segment(service)}")
         return self._transport.connect(call)
 
+    async def create_chat_completion(self, body: Mapping[str, Any], /) -> dict[str, Any]:
+        """Continue a conversation. With `stream`, the reply is server-sent events."""
+        call = Call("POST", "/openai/v1/chat/completions", json=body)
+        return await self._transport.call(call, dict[str, Any])
+
+    async def create_completion(self, body: Mapping[str, Any], /) -> dict[str, Any]:
+        """Continue a text. With `stream`, the reply is server-sent events."""
+        call = Call("POST", "/openai/v1/completions", json=body)
+        return await self._transport.call(call, dict[str, Any])
+
     async def create_embeddings(self, body: Mapping[str, Any], /) -> dict[str, Any]:
         """Turn texts into vectors."""
         call = Call("POST", "/openai/v1/embeddings", json=body)
         return await self._transport.call(call, dict[str, Any])
 
     async def list_openai_models(self) -> dict[str, Any]:
-        """List the embedding endpoints that the key may call or read."""
+        """List the endpoints for embeddings and for chat that the key may call or read."""
         call = Call("GET", "/openai/v1/models")
         return await self._transport.call(call, dict[str, Any])
 
     async def get_openai_model(self, name: str, /) -> dict[str, Any]:
-        """Show an embedding endpoint."""
+        """Show an endpoint for embeddings or for chat."""
         call = Call("GET", f"/openai/v1/models/{segment(name)}")
         return await self._transport.call(call, dict[str, Any])
 

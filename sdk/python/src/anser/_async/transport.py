@@ -1,6 +1,6 @@
 """Sends calls, and repeats those that fail if that is safe."""
 
-from collections.abc import AsyncGenerator, AsyncIterator, Iterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Iterator, Mapping
 from contextlib import aclosing, asynccontextmanager, contextmanager
 from dataclasses import replace
 from typing import TypeVar
@@ -65,9 +65,13 @@ class AsyncTransport:
                 return
             call = replace(call, query={**call.query, "cursor": page.next})
 
-    async def download(self, call: Call) -> AsyncGenerator[bytes, None]:
+    async def download(
+        self, call: Call, on_headers: Callable[[Mapping[str, str]], object] | None = None
+    ) -> AsyncGenerator[bytes, None]:
         """Ends with an error unless the body is whole."""
         async with aclosing(await self.send(call, stream=True)) as response:
+            if on_headers:
+                on_headers(response.headers)
             try:
                 async for chunk in response.aiter_bytes():
                     yield chunk

@@ -13,8 +13,9 @@ from typing import Any, Literal
 from numpy.typing import ArrayLike, NDArray
 from typing_extensions import Self, Unpack
 
-from .. import _model_files, _project, _settings, _tensors, params, types
+from .. import _batches, _model_files, _project, _settings, _tensors, params, types
 from .. import _sync_tools as tools
+from .._call import Call, segment
 from .._retries import CutShortError, Outage
 from .._upload import Progress
 from ..errors import AnserError, ApiError, JobFailedError
@@ -24,6 +25,7 @@ from .transport import Transport
 ACTIVE_STATES = ("queued", "starting", "running", "unknown", "stopping")
 ENDED_STATES = ("succeeded", "failed", "cancelled", "stopped")
 FIRST_POLL_SECONDS, LONGEST_POLL_SECONDS = 0.1, 2.0
+LOG_OFFSET = "Anser-Log-Offset"
 
 
 class Client:
@@ -82,26 +84,33 @@ class Client:
 
     def deploy(
         self,
-        path: str | os.PathLike[str],
+        path: str | os.PathLike[str] | None = None,
         *,
         name: str | None = None,
+        program: params.Program | None = None,
         progress: Progress | None = None,
         **fields: Unpack[params.Deployment],
     ) -> types.Endpoint:
         """Upload a model as a new version, and return once the endpoint answers with it.
 
         Args:
-            path: An ONNX or XGBoost file, or a folder that holds one.
+            path: A model's file, or a folder that holds one or a `handler.py`. A server needs none.
             name: Of the endpoint, and by default of its model. The default is that of the file or folder.
+            program: How a handler or a framework's file is run, or which server to start.
             progress: Called with the bytes sent so far and the bytes in all.
         """
         if "version" in fields:
             raise TypeError("deploy() makes a new version; api.deploy_endpoint() serves one that exists")
-        files = tools.to_thread(_model_files.find, Path(path))
-        name = _model_files.default_name(Path(path)) if name is None else name
+        files = {}
+        if path is not None:
+            is_for_server = any(map((program or {}).get, ["preset", "command", "port"]))
+            files = tools.to_thread(_model_files.find, Path(path), is_for_server)
+            name = _model_files.default_name(Path(path)) if name is None else name
+        elif name is None or program is None:
+            raise TypeError("deploy() needs a path, or else a name and a program")
         model = fields["model"] = fields.get("model") or name
         self._check_key()
-        uploaded = self.api.upload_version(model, files, progress=progress)
+        uploaded = self.api.upload_version(model, files, program=program, progress=progress)
         fields["version"] = uploaded.version
         try:
             return self.api.deploy_endpoint(name, **fields)
@@ -138,22 +147,71 @@ class Client:
             raise TypeError("a command is a list, such as ['python', 'train.py']")
         fields["command"] = command
         if folder is not None and not fields.get("archive"):
-            fields["archive"] = self._upload_project(Path(folder), progress)
+            fields["archive"] = self._upload_archive(_project.pack, Path(folder), progress)
         job = self.api.submit_job(**fields)
-        if not wait:
-            return job
+        return self._see_through(job, on_log) if wait else job
+
+    def batch(
+        self,
+        endpoint: str,
+        data: str | os.PathLike[str],
+        /,
+        *,
+        output: str | os.PathLike[str] | None = None,
+        keep: Sequence[str] = (),
+        format: Literal["jsonl", "parquet"] | None = None,
+        rows_per_request: int | None = None,
+        install: bool | None = None,
+        wait: bool = True,
+        progress: Progress | None = None,
+        on_log: Callable[[str], object] | None = None,
+        **job: Unpack[params.NewJob],
+    ) -> types.Workload:
+        """Run an endpoint over each row of a file, as a job. It waits and fails as `run` does.
+
+        Args:
+            data: Parquet or JSON Lines: a file or a folder to upload, a path on one of the job's volumes,
+                or an `s3://` address.
+            output: Where to save the results, also those of a job that fails midway.
+            keep: Columns to copy to the results.
+            format: Of the results. The default follows from `output`, or else is that of the data.
+            install: With False, the job's image has pyarrow already.
+        """
+        if output is not None and not wait:
+            raise TypeError("batch() can save the results only if it waits; see save_results()")
+        place = os.fspath(data)
+        if not _batches.is_within_reach(place, job):
+            job["archive"] = self._upload_archive(_batches.pack, Path(data), progress)
+            place = _batches.place_in_job(Path(data))
+        queued = self.api.run_batch(
+            endpoint,
+            data=place,
+            format=format or _batches.FORMATS.get(Path(output or "").suffix.lower()),
+            keep=[keep] if isinstance(keep, str) else keep,
+            rows_per_request=rows_per_request,
+            install=install,
+            job=job,
+        )
         try:
-            return self.wait(job.name, on_log=on_log)
+            ended = self._see_through(queued, on_log) if wait else queued
         except JobFailedError:
+            if output is not None:
+                # The job's failure is the one to report, and it may have written nothing.
+                with suppress(AnserError):
+                    self.save_results(queued.name, output)
             raise
-        except AnserError as error:
-            error.job_name = job.name
-            raise
-        except BaseException:
-            # Such as Ctrl-C. The caller never learns the job's name, and would pay until it ends.
-            with suppress(AnserError):
-                self.api.cancel_job(job.name)
-            raise
+        if output is not None:
+            self.save_results(queued.name, output)
+        return ended
+
+    def save_results(self, job: str, path: str | os.PathLike[str]) -> None:
+        """Save the results of a batch that has ended, if it has written any."""
+        with tempfile.TemporaryDirectory(dir=Path(path).parent) as scratch:
+            with (archive := Path(scratch, "output.tar")).open("wb") as file:
+                with closing(self.api.download_output(job)) as chunks:
+                    for chunk in chunks:
+                        tools.to_thread(file.write, chunk)
+            tools.to_thread(_batches.save_results, archive, Path(path))
 
     def wait(self, job: str, *, on_log: Callable[[str], object] | None = None) -> types.Workload:
         """Return a job once it has succeeded, or raise `JobFailedError`. The server may restart meanwhile."""
@@ -181,25 +239,26 @@ class Client:
         self,
         name: str,
         *,
-        kind: Literal["job", "workspace", "vm", "environment"] = "job",
+        kind: Literal["job", "workspace", "vm", "environment", "endpoint"] = "job",
         follow: bool = False,
     ) -> Generator[str, None]:
         """Yield a log in pieces as they arrive. If the connection breaks, it goes on where it was.
 
         Args:
-            follow: Go on until the workload has ended.
+            follow: Go on until the workload has ended, or the endpoint is deleted.
         """
-        read = {
-            "job": self.api.read_job_log,
-            "workspace": self.api.read_workspace_log,
-            "vm": self.api.read_vm_log,
-            "environment": self.api.read_build_log,
-        }[kind]
         decoder, offset, outage = codecs.getincrementaldecoder("utf-8")("replace"), 0, Outage()
+
+        def note_start(headers: Mapping[str, str]) -> None:
+            # An endpoint's log forgets its start, and begins again with the server.
+            nonlocal offset
+            offset = int(headers.get(LOG_OFFSET, offset))
+
         while True:
             asked_for = offset
+            call = Call("GET", f"/api/v1/{kind}s/{segment(name)}/logs", {"offset": offset, "follow": follow})
             try:
-                with closing(read(name, offset=offset, follow=follow)) as chunks:
+                with closing(self._transport.download(call, note_start)) as chunks:
                     for chunk in chunks:
                         offset += len(chunk)
                         if text := decoder.decode(chunk):
@@ -230,11 +289,27 @@ class Client:
         """Credit less charges."""
         return self.api.get_balance()
 
-    def _upload_project(self, folder: Path, progress: Progress | None) -> str:
+    def _see_through(self, job: types.Workload, on_log: Callable[[str], object] | None) -> types.Workload:
+        try:
+            return self.wait(job.name, on_log=on_log)
+        except JobFailedError:
+            raise
+        except AnserError as error:
+            error.job_name = job.name
+            raise
+        except BaseException:
+            # Such as Ctrl-C. The caller never learns the job's name, and would pay until it ends.
+            with suppress(AnserError):
+                self.api.cancel_job(job.name)
+            raise
+
+    def _upload_archive(
+        self, pack: Callable[[Path, Path], str], path: Path, progress: Progress | None
+    ) -> str:
         self._check_key()
         with tempfile.TemporaryDirectory() as scratch:
-            archive = Path(scratch, "project.tar")
-            sha256 = tools.to_thread(_project.pack, folder, archive)
+            archive = Path(scratch, "archive.tar")
+            sha256 = tools.to_thread(pack, path, archive)
             self.api.put_archive(sha256, archive, progress=progress)
         return sha256
 
