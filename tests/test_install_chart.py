@@ -10,8 +10,9 @@ from contextlib import closing
 import pytest
 
 from support import models
+from support.batches import DOUBLING, deploy_handler
 from support.install import TOP, attempt, output, package
-from support.install_chart import NODE, Release, Remote, load_image
+from support.install_chart import NODE, Release, Remote, load_images
 from support.load import Load
 from support.services import S3, Postgres, Redis
 from support.tensors import answer, request
@@ -26,7 +27,7 @@ TENANTS_NAMESPACE = "anser-00000000-0000-0000-0000-000000000000"
 
 @pytest.fixture(scope="module")
 def image():
-    load_image()
+    load_images()
 
 
 @pytest.fixture(scope="module")
@@ -92,6 +93,14 @@ def test_both_gateways_serve_and_bill_a_model(cli, pair, operator, user):
 
     assert [answer(reply) for reply in replies] == [[[2, 4]]] * 50
     check_bill(cli, pair, operator, user, 50)
+
+
+def test_the_python_image_serves_a_handler(user):
+    version = package("anser-python_*").name.split("_")[1]
+    deploy_handler(user, "handled", DOUBLING, {"image": f"localhost/anser-python:{version}"})
+
+    assert answer(user.infer("handled", ROW)) == [[2, 4]]
+    user.delete("endpoints/handled").expect(204)
 
 
 def test_a_job_runs_through_the_gateway_that_does_not_lead(pair, operator, user):

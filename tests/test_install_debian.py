@@ -2,13 +2,15 @@
 
 import base64
 import json
+import tarfile
 
 import numpy as np
 import pytest
 import xgboost
 
 from support import models
-from support.install import attempt, output, packages
+from support.batches import DOUBLING
+from support.install import attempt, output, package, packages
 from support.install_debian import Debian
 from support.waiting import until
 
@@ -57,7 +59,7 @@ def test_the_checksums_cover_every_file():
 
 
 def test_the_package_serves_and_bills_on_a_plain_debian_with_no_network(plain):
-    assert plain.run("ls /sys/class/net") == "lo" and not plain.has("/usr/bin/python3")
+    assert plain.run("ls /sys/class/net") == "lo"
     plain.run("dpkg -i /srv/anser_*.deb")
     assert plain.unit("anser", "ActiveState") == "inactive" and not plain.run("ls -A /var/lib/anser")
     plain.run("systemctl enable --now anser")
@@ -127,6 +129,7 @@ def test_the_backup_service_makes_what_restores_and_drops_only_its_old_files(pla
 def test_the_tarball_installs_under_any_prefix_and_its_removal_keeps_the_data(plain):
     plain.run("tar -xf /srv/anser_*.tar.gz; mv anser-* unpacked")
     assert plain.run("unpacked/bin/anser runtime") == "/root/unpacked/lib/anser/libonnxruntime.so"
+    assert plain.run("ls unpacked/lib/anser/numpy/cp311-*/").endswith(".whl")
     assert "cannot see" in plain.attempt("unpacked/install /home/anser").stderr
 
     plain.run("unpacked/install /opt/anser; ln -s /opt/anser/bin/anser /usr/local/bin")
@@ -154,6 +157,38 @@ def test_the_server_accepts_every_setting_that_the_file_suggests(furnished):
     # The file is read first. With this flag, nothing that it names is reached.
     refusal = furnished.attempt("anser operator-key issue --config all.toml --data-dir /nowhere").stderr
     assert "all.toml" not in refusal and ("/nowhere" in refusal or "master.key" in refusal)
+
+
+def test_a_handler_gets_numpy_from_the_package_and_runs_a_batch(furnished):
+    assert furnished.attempt("python3 -c 'import numpy'").returncode
+    key = furnished.anser(furnished.operator_key(), "tenants create handlers")
+    furnished.run("mkdir handler; cat >handler/handler.py; echo '[3.0, 4]' >rows.jsonl", DOUBLING.decode())
+
+    furnished.anser(key, "deploy handler --name handled")
+    furnished.anser(key, "batch handled --data rows.jsonl --output results.jsonl")
+
+    assert infer(furnished, key, "handled") == [2, 4]
+    assert json.loads(furnished.run("cat results.jsonl")) == {"y": [6, 8]}
+    wheels = furnished.run("cd /usr/lib/anser/numpy; ls */*.whl").split()
+    assert [it.split("-")[0] for it in wheels] == ["cp310", "cp311", "cp312", "cp313"]
+    assert "NumPy Developers" in furnished.run("cat /usr/share/doc/anser/licences/numpy.txt")
+    furnished.anser(key, "endpoints delete handled")
+
+
+def test_the_python_image_has_numpy_and_builds_environments(tmp_path):
+    with tarfile.open(package("anser-python_*.oci.tar")) as archive:
+        (layer,) = json.load(archive.extractfile("manifest.json"))[0]["Layers"]
+        with tarfile.open(fileobj=archive.extractfile(layer)) as files:
+            files.extractall(tmp_path, filter="fully_trusted")
+    script = """
+        python3 -c 'import numpy, ssl; assert ssl.create_default_context().get_ca_certs()'
+        python3 -m venv /tmp/env
+        /tmp/env/bin/python -m pip --version
+    """
+    enter = ["unshare", "--net", "--root", tmp_path, "/usr/bin/env", "-i", "PATH=/usr/bin"]
+
+    assert output(attempt(*enter, "sh", "-ec", script)).startswith("pip ")
+    assert (tmp_path / "usr/share/doc/coreutils/copyright").exists()
 
 
 def test_a_job_runs_under_the_hardened_unit_and_outlasts_a_restart_but_not_a_removal(furnished):

@@ -27,3 +27,9 @@ copy_programs() {
   for program in "${@:2}"; do install -D "$program" "$1$program"; done
   copy_libraries "$@"
 }
+
+# copy_certificates ROOT: Mozilla's alone, as this machine's own bundle may trust its owner's authorities.
+copy_certificates() {
+  mkdir -p "$1/etc/ssl/certs"
+  awk 1 /usr/share/ca-certificates/mozilla/*.crt >"$1/etc/ssl/certs/ca-certificates.crt"
+}

@@ -20,9 +20,10 @@ class Remote(Client):
         return http.client.HTTPConnection(self.server, 8080, timeout=PATIENCE)
 
 
-def load_image():
+def load_images():
     variable("ANSER_TEST_KUBECONFIG")
-    output(attempt(TOP / "infra/scripts/test-cluster", "import-archive", package("*.oci.tar")))
+    for archive in ["anser_*.oci.tar", "anser-python_*.oci.tar"]:
+        output(attempt(TOP / "infra/scripts/test-cluster", "import-archive", package(archive)))
 
 
 class Release:
