@@ -16,6 +16,7 @@ from support.cli import Cli
 from support.drivers import Hypervised, Sandbox
 from support.hosts import image_file
 from support.receivers import Webhook
+from support.servers import deploy_fake_llm
 from support.stripe import FakeStripe
 from support.tensors import request
 from support.users import PASSWORD, Person, invite, new_member, new_operator, token_of
@@ -34,7 +35,8 @@ PUBLIC, ANYONE, MEMBER, OPERATOR = "no key", "any credential", "any tenant's cre
 SIGNED = "Stripe's signature, or a host's"
 USER = "a sign-in"
 OWNER = "every scope that shows something"
-TRAINER = "both run and deploy"
+TRAINER, BATCHER = "both run and deploy", "both run and infer"
+PAIRS = {TRAINER: {"run", "deploy"}, BATCHER: {"run", "infer"}}
 # What these admit is in test_users.py and test_portal_accounts.py.
 PROOF = "a password, a link or a provider's word"
 UNGUARDED = [PUBLIC, SIGNED, PROOF]
@@ -99,6 +101,8 @@ QUICK_TUNING = {"providers": ["cpu"]}
 WORKSPACE = "workspaces/{private-workspace}"
 ARCHIVE = archives.pack({"file": b"content"})
 TRAINING = {"data": "absent.csv", "target": "y", "install": False, "job": {"setup": SMALL}}
+BATCH = {"data": "absent.jsonl", "job": {"setup": SMALL}}
+CHAT = {"model": "private-llm", "messages": [{"role": "user", "content": "a goose"}]}
 SWEEP = {
     "job": job_body("echo anser:metric loss=1"),
     "space": [{"option": "--fast", "switch": True}],
@@ -183,6 +187,8 @@ OPERATIONS = [
     Operation("GET", "endpoints/{private-endpoint}", {"read"}),
     Operation("PUT", "endpoints/{private-endpoint}", {"deploy"}, {"model": "private-model", "version": 1}),
     Operation("GET", "endpoints/{private-endpoint}/metrics", {"read"}),
+    Operation("GET", "endpoints/{private-llm}/logs", {"read"}),
+    Operation("POST", "endpoints/{private-endpoint}/batches", BATCHER, BATCH, 201),
     Operation("PUT", "endpoints/{private-tuned}/tuning", {"deploy"}, QUICK_TUNING),
     Operation("GET", "endpoints/{private-tuned}/tuning", {"read"}),
     Operation("DELETE", "endpoints/{private-untuned}/tuning", {"deploy"}, success=204),
@@ -206,6 +212,8 @@ OPERATIONS = [
     Operation("POST", f"{TF_SERVED}:predict", {"infer"}, {"instances": [[1, 2]]}),
     Operation("POST", f"{TF_SERVED}/versions/{{1}}:predict", {"infer"}, {"instances": [[1, 2]]}),
     Operation("POST", "/openai/v1/embeddings", {"infer"}, {"model": "private-encoder", "input": "a goose"}),
+    Operation("POST", "/openai/v1/chat/completions", {"infer"}, CHAT),
+    Operation("POST", "/openai/v1/completions", {"infer"}, {"model": "private-llm", "prompt": "a goose"}),
     Operation("GET", "/openai/v1/models", {"infer", "read"}, stranger=200, filtered=True),
     Operation("GET", "/openai/v1/models/{private-encoder}", {"infer", "read"}),
     *(
@@ -343,11 +351,8 @@ class Callers:
             return []
         if needs == OWNER:
             return [self.server.operator, *(it for it, scopes in self.members if scopes != ROLES["owner"])]
-        if needs == TRAINER:
-            return [
-                self.server.operator,
-                *(it for it, scopes in self.members if not scopes >= {"run", "deploy"}),
-            ]
+        if needs in [TRAINER, BATCHER]:
+            return [self.server.operator, *(it for it, scopes in self.members if not scopes >= PAIRS[needs])]
         weak = [] if needs == MEMBER else [client for client, scopes in self.members if not scopes & needs]
         return [self.server.operator, self.outsider, *weak]
 
@@ -356,7 +361,7 @@ class Callers:
             return [self.only[scope] for scope in needs]
         if needs == USER:
             return [self.user]
-        if needs == TRAINER:
+        if needs in [TRAINER, BATCHER]:
             return [next(it for it, scopes in self.members if scopes == ROLES["developer"])]
         operator, member = self.server.operator, self.only["audit"]
         return {OPERATOR: [operator], OWNER: [self.owner], MEMBER: [member], ANYONE: [operator, member]}[
@@ -391,6 +396,7 @@ class World(Callers):
             owner.deploy(name, models.scale(2), cpu=1, max_batch_rows=1)
             owner.put(f"endpoints/{name}/tuning", QUICK_TUNING).expect()
         owner.deploy("private-encoder", encoders.tiny())
+        deploy_fake_llm(owner, "private-llm", min_replicas=1)
         server.operator.post(f"operator/tenants/{owner.name}/credits", {"amount": "7", "note": MARK}).expect(
             201
         )
@@ -440,7 +446,11 @@ class World(Callers):
     def belongings(self):
         steady = ["keys", "models", "endpoints", "audit", "invoices", "volumes", "secrets", "environments"]
         steady += ["members", "invitations"]
-        return [*map(self.owner.items, steady), *map(self.owner.names, ["jobs", "workspaces", "sweeps"])]
+        found = [*map(self.owner.items, steady), *map(self.owner.names, ["jobs", "workspaces", "sweeps"])]
+        # A server's busy time is added up some time after its calls.
+        for endpoint in found[steady.index("endpoints")]:
+            del endpoint["metrics"]["run_seconds"]
+        return found
 
 
 class VmWorld(Callers):
@@ -480,7 +490,8 @@ def world(request, executable, new_database, tmp_path_factory):
     settings = {"database_url": new_database(request.param), "outbound_allow": HOST, "sandbox_paths": None}
     settings["sign_up"] = "open"
     with FakeStripe() as stripe, Webhook() as webhook, Sandbox(cli, **settings, **stripe.settings) as server:
-        yield World(server, stripe, webhook)
+        yield (world := World(server, stripe, webhook))
+        world.owner.delete("endpoints/private-llm").expect(204)
 
 
 @pytest.fixture(scope="module")
@@ -560,7 +571,7 @@ def test_a_refused_caller_learns_nothing_of_the_body_or_the_resource(world):
         absent.check_refused(world.nobodies[0], 401)
         weak_ones = world.too_weak(known.needs)
         # A key for one endpoint can be refused by the path only if the path names an endpoint.
-        if known.filtered or known.path.endswith("/embeddings"):
+        if known.filtered or known.path.endswith(("/embeddings", "/completions")):
             weak_ones.remove(world.narrow)
         for weak in weak_ones[-1:]:
             absent.check_refused(weak, 403)
