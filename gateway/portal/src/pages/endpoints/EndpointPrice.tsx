@@ -1,10 +1,10 @@
 import { Stack, Text } from "@mantine/core";
 
-import { Price } from "@/kit";
+import { Price, useServerInfo } from "@/kit";
 
 import { counted } from "./endpoint";
-import type { Engine } from "./engines";
-import { resourcesOf, type Settings } from "./settings";
+import { type Engine, runsCode } from "./engines";
+import { DEFAULTS, resourcesOf, type Settings } from "./settings";
 
 interface Props {
   settings: Settings;
@@ -12,11 +12,19 @@ interface Props {
   embedding?: boolean;
 }
 
+/** Whether it pays for its replicas' time, which a server can ask of all that run code. */
+export function usePaysByTime({ home }: Settings, engine?: Engine): boolean {
+  const info = useServerInfo();
+  return home !== "shared" || (runsCode(engine) && "bills_code_by_time" in info && info.bills_code_by_time === true);
+}
+
 /** The price of one version, with as many replicas as it has whenever it is loaded. */
 export function EndpointPrice({ settings, engine, embedding }: Props) {
   const metered = { tokens: embedding, generates: engine === "openai" };
-  if (settings.home === "shared") return <Price requests="shared" {...metered} />;
-  const { cpu, memory_bytes, gpu, gpu_type } = resourcesOf(settings);
+  if (!usePaysByTime(settings, engine)) return <Price requests="shared" {...metered} />;
+  const { cpu, memory_bytes, gpu, gpu_type } = resourcesOf(
+    settings.home === "shared" ? { ...DEFAULTS, home: "container" } : settings,
+  );
   const [fewest, most] = [Number(settings.min_replicas) || 0, Number(settings.max_replicas) || 0];
   const replicas = Math.max(fewest, 1);
   return (

@@ -2,6 +2,7 @@ import { Button, SimpleGrid } from "@mantine/core";
 
 import { type FormState, LabelsField, NumberField, SelectField, SizeField, useGet } from "@/kit";
 
+import { usePaysByTime } from "./EndpointPrice";
 import { type Engine, isServer, runsCode } from "./engines";
 import type { Settings } from "./settings";
 
@@ -23,6 +24,7 @@ interface Props {
 
 /** `hasMaximum` is for an endpoint whose maximum is set, which the API can change but not take back. */
 export function SettingsFields({ form, engine, hasMaximum }: Props & { hasMaximum?: boolean }) {
+  const paysByTime = usePaysByTime(form.values, engine);
   return (
     <>
       <ResourceFields form={form} engine={engine} />
@@ -32,7 +34,7 @@ export function SettingsFields({ form, engine, hasMaximum }: Props & { hasMaximu
           form={form}
           name="max_replicas"
           label="Most replicas"
-          placeholder={form.values.home === "shared" && !isServer(engine) ? "Up to 4" : "1"}
+          placeholder={paysByTime || isServer(engine) ? "1" : "Up to 4"}
           required={hasMaximum}
           integer
           min={Math.max(Number(form.values.min_replicas) || 0, 1)}
@@ -68,6 +70,7 @@ function ResourceFields({ form, engine }: Props) {
   const offers = useGet("/api/v1/resources").data?.items ?? [];
   const offered = offers.filter(({ isolation }) => isolation === home).flatMap(({ gpus }) => Object.keys(gpus));
   const gpuTypes = [...new Set([...offered, gpu_type])].filter(Boolean);
+  const paysByTime = usePaysByTime(form.values, engine);
   const isCode = runsCode(engine);
   const hasVms = home === "vm" || (!isCode && offers.some(({ isolation }) => isolation === "vm"));
   return (
@@ -77,7 +80,7 @@ function ResourceFields({ form, engine }: Props) {
         name="home"
         path="isolation"
         label="Runs in"
-        description={home === "shared" ? "You pay only for the calls that it serves." : "You also pay for their time."}
+        description={paysByTime ? "You also pay for their time." : "You pay only for the calls that it serves."}
         options={[
           {
             value: "shared",
