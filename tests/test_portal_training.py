@@ -177,6 +177,8 @@ def test_a_sweep_is_followed_and_its_best_trial_deployed_with_its_lineage(page, 
     expect(part(page, "Metrics").locator("dl")).to_have_text("error2")
     look(page, "version-lineage")
     press(lineage, "tune", "link")
+    # The version's page has such a button too, and stays until the sweep's has loaded.
+    expect(page.locator("h1")).to_have_text("tune")
     press(page, "Delete")
     submit_dialog(page, "Delete", {"Type tune to confirm": "tune"})
     expect(page.get_by_text("No sweeps yet")).to_be_visible()
