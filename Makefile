@@ -19,7 +19,7 @@ SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infr
 	$(wildcard provisioner/src/*.sh tests/support/*.sh infra/package/*/post* infra/package/*/pre*) \
 	$(addprefix infra/package/,install set-up-user stop-all)
 
-.PHONY: test lint build engines test-crates test-server test-operation test-schema test-rust-package test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe test-training test-drills test-install fuzz package openapi bench bench-operation bench-billing bench-workloads bench-training bench-vms bench-lists footprint
+.PHONY: test lint build engines test-crates test-server test-operation test-schema test-rust-package test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe test-training test-examples test-frameworks test-drills test-install fuzz package openapi bench bench-operation bench-billing bench-workloads bench-training bench-vms bench-lists footprint
 
 # One cargo at a time. The suites mostly wait, so two run side by side once everything is built.
 test:
@@ -34,6 +34,7 @@ lint:
 	$(TOOLS) ruff check
 	$(TOOLS) ruff format --check
 	$(TOOLS) mypy
+	for each in examples/*/; do $(TOOLS) mypy --ignore-missing-imports $$each || exit; done
 	$(TOOLS) sdk/python/generate --check
 	$(TOOLS) sh -c '$(SDK_MYPY) $$TEST_PYTHON sdk/python/src'
 	$(TOOLS) $(SDK_MYPY) $(CACHE)/anser-sdk/python-generator/bin/python sdk/python/generator
@@ -58,10 +59,12 @@ engines: build
 	$(DEBUG) runtime
 	$(DEBUG) runtime --xgboost
 	$(DEBUG) runtime --openvino
+	$(DEBUG) runtime --numpy "$$(/usr/bin/python3 -c 'import sysconfig; print(sysconfig.get_python_version())')"
 
 # The real program, called as its users call it. PYTEST_ARGS='-k case_03' picks tests.
 test-server: engines
 	infra/bench/make-models
+	infra/scripts/install-llama
 	sdk/python/fetch-wheels
 	$(TOOLS) sh -c 'HF_HUB_DISABLE_TELEMETRY=1 $$TEST_PYTHON tests/fetch_models.py'
 	ANSER_BIN=$(DEBUG) $(TOOLS) $(POSTGRES) pytest tests $(addprefix --ignore=,$(OPERATION)) $(PYTEST_ARGS)
@@ -109,6 +112,15 @@ test-stripe:
 test-training: engines
 	ANSER_BIN=$(DEBUG) $(TOOLS) $(TRAINING) pytest tests -m 'training and not kubernetes' $(PYTEST_ARGS)
 	ANSER_BIN=$(DEBUG) $(TOOLS) $(TRAINING) infra/scripts/with-kubernetes pytest tests -m 'training and kubernetes' $(PYTEST_ARGS)
+
+# Not part of `make test`: it installs PyTorch, and downloads the examples' models.
+test-examples: engines
+	infra/scripts/fetch-examples
+	ANSER_BIN=$(DEBUG) $(TOOLS) $(TRAINING) pytest tests -m examples $(PYTEST_ARGS)
+
+# Not part of `make test`: it installs every framework that has a built-in handler, about 6 GB.
+test-frameworks: engines
+	ANSER_BIN=$(DEBUG) $(TOOLS) infra/scripts/with-frameworks pytest tests -m frameworks $(PYTEST_ARGS)
 
 # Not part of `make test`: each drill takes a minute or so.
 test-drills: engines

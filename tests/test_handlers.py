@@ -403,6 +403,25 @@ def test_what_a_handler_prints_is_in_the_endpoints_log(shared, cli):
 
 
 @on_containers
+def test_the_log_goes_on_past_the_size_that_a_jobs_stops_at(user):
+    deploy(user, "m", PUPPET)
+
+    evaluate(user, "m", "print('honk ' * 200 * 1500) or inputs").expect()
+    evaluate(user, "m", "print('the last word') or inputs").expect()
+
+    wait_for_log(user, "m", "the last word")
+
+
+@in_sandbox
+def test_packages_from_another_source_are_another_environment(cloud, user):
+    files = {"requirements.txt": f"--no-index\n--find-links {cloud.wheels}\ngosling\n".encode()}
+
+    for variables, built in [({}, 1), ({"COLOUR": "grey"}, 1), ({"PIP_PRE": "1"}, 2)]:
+        deploy(user, "m", PUPPET, files, {"variables": variables})
+        assert len(user.items("environments")) == built
+
+
+@on_containers
 def test_requirements_become_an_environment_that_is_built_once(cloud, user):
     files = {"requirements.txt": f"--no-index\n--find-links {cloud.wheels}\ngosling\n".encode()}
 

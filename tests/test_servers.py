@@ -196,12 +196,25 @@ def test_a_senseless_program_is_refused(user, program):
 
 
 @in_sandbox
-def test_a_key_that_may_only_deploy_cannot_hand_a_server_a_secret(user):
+def test_a_key_that_may_only_deploy_cannot_hand_a_server_a_secret_or_an_environment(user):
     user.put("secrets/token", {"value": "sesame"}).expect()
     deployer, program = user.new_key(scopes=["deploy"]), {"command": ["serve"]}
 
     upload(deployer, "m", program | {"secrets": {"TOKEN": "token"}}).problem(403, "forbidden")
+    upload(deployer, "m", program | {"environment": "theirs"}).problem(403, "forbidden")
     upload(deployer, "m", program).expect(201)
+
+
+@in_sandbox
+def test_replicas_are_held_to_the_quota_together(cloud):
+    with tidied(cloud.tenant(max_memory_bytes=3072 * MIB)) as tenant:
+        deploy_echo(tenant, "first", min_replicas=1)
+
+        reply = try_deploy(tenant, "second", {"command": ["sleep", "60"]})
+
+        assert reply.status >= 400 and "quota of memory" in reply.text
+        tenant.delete("endpoints/first").expect(204)
+        deploy_echo(tenant, "second")
 
 
 @on_containers
@@ -239,6 +252,18 @@ def test_a_server_that_crashes_is_replaced_and_that_call_is_free(owner):
 
     assert until(answered, "another replica answers")["boot"] != first
     assert owner.billed() == 2
+
+
+@in_sandbox
+def test_a_server_that_stays_sick_is_replaced(owner):
+    deploy_echo(owner, "echo", min_replicas=1)
+
+    first = owner.post("/servers/echo/sicken").expect()["boot"]
+
+    def is_replaced():
+        return (reply := owner.get("/servers/echo/")).status == 200 and reply.expect()["boot"] != first
+
+    until(is_replaced, "another replica answers", 90)
 
 
 @in_sandbox

@@ -1,5 +1,7 @@
 //! Taking the workloads over from the last leader, and letting go of them. A server alone takes over from itself.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use anser_base::{GatewayId, Result};
 use object_store::ObjectStoreExt;
 
@@ -12,6 +14,7 @@ impl Provisioner {
             self.drivers.of(isolation).lead().await?;
         }
         self.restore_holders().await?;
+        self.processes.is_leading.store(true, Relaxed);
         self.discard_half_made_snapshots().await?;
         if is_one_of_many {
             // Other leaders may have added to these logs since. What the bucket lacks is copied from the drivers again.
@@ -47,6 +50,7 @@ impl Provisioner {
 
     /// Call it once [`Self::reconcile`] has been dropped.
     pub fn step_down(&self) {
+        self.processes.is_leading.store(false, Relaxed);
         self.followers.lock().clear();
         self.active_at.lock().clear();
         [Isolation::Container, Isolation::Vm].into_iter().for_each(|it| self.drivers.of(it).step_down());

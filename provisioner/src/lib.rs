@@ -121,8 +121,7 @@ pub struct Provisioner {
     holders: Mutex<workers::Holders>,
     /// Runs that have no row: endpoints' replicas, and those that only move a volume's files.
     errands: Mutex<std::collections::HashSet<RunId>>,
-    /// The removals of replicas. It is closed once no more may start.
-    processes: tokio_util::task::TaskTracker,
+    processes: processes::Processes,
     callers: Mutex<Vec<(RunId, Calls)>>,
     /// What each queued or starting workload waits for, and why a running one is unknown. It changes too often to store.
     waits: Mutex<HashMap<WorkloadId, String>>,

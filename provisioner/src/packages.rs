@@ -18,9 +18,11 @@ pub struct Packages<'a> {
 
 impl Packages<'_> {
     pub fn environment(&self) -> Result<Name> {
-        let base = format!("{} {}\n", self.setup.resources.isolation, self.setup.image.as_deref().unwrap_or_default());
-        let hash = Sha256::of(&[base.as_bytes(), self.requirements.as_bytes()]);
-        format!("{}-{}", self.label, hex::encode(&hash[..4])).parse()
+        let Setup { resources, image, image_secret, variables, secrets, .. } = self.setup;
+        // Where the packages come from counts too, or a key that can only deploy could choose them for another's code.
+        let sources = (self.those_for_pip(variables), self.those_for_pip(secrets));
+        let all = serde_json::json!([resources.isolation, image, image_secret, self.requirements, sources]).to_string();
+        format!("{}-{}", self.label, hex::encode(&Sha256::of(&[all.as_bytes()])[..16])).parse()
     }
 
     /// The others are not for packages' install scripts.

@@ -3,14 +3,23 @@
 //! It is a run like a job's, but like a model worker it has no row, never queues, and ends with its gateway. What is
 //! left of it then is an orphan to the next leader.
 
-use std::{path::PathBuf, sync::Arc, time::Duration};
+use std::{
+    collections::HashMap,
+    path::PathBuf,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use anser_base::{ClaimId, Code, Result, RunId, TenantId};
 use anser_keeper::Request;
 use bytes::Bytes;
 use futures_util::{StreamExt, future::join_all, stream};
 use parking_lot::Mutex;
-use tokio::{io::AsyncReadExt, runtime::Handle, task::JoinHandle};
+use tokio::{io::AsyncReadExt, runtime::Handle, task::JoinHandle, time::sleep};
+use tokio_util::task::TaskTracker;
 
 use crate::{
     Channel, Isolation, Kind, Phase, Provisioner, Resources, Run, Setup, archives, environments, keeper_error,
@@ -18,6 +27,9 @@ use crate::{
 };
 
 const POLL_INTERVAL: Duration = Duration::from_millis(100);
+/// One that prints faster than this loses some of it, and costs the gateway no more.
+const LOG_BYTES_PER_SECOND: u32 = 8 << 20;
+const LOOK_INTERVAL: Duration = Duration::from_secs(2);
 const REMOVAL_PAUSE: Duration = Duration::from_secs(2);
 
 pub struct NewProcess {
@@ -28,6 +40,17 @@ pub struct NewProcess {
     /// Its working folder gets these tar entries, and then a copy of `folder`.
     pub code: &'static [u8],
     pub folder: Option<PathBuf>,
+}
+
+/// What the provisioner knows of them all.
+#[derive(Default)]
+pub(crate) struct Processes {
+    pub is_leading: AtomicBool,
+    /// Those that the reconciler has last seen on machines that do not answer.
+    pub silent: Mutex<Vec<RunId>>,
+    /// It is closed once no more may start.
+    removals: TaskTracker,
+    held: Mutex<HashMap<RunId, (TenantId, [u64; 3])>>,
 }
 
 /// Dropping it ends it.
@@ -56,17 +79,13 @@ impl Process {
         driver.check_usable().and_then(|()| setup.check_for_process(&command))?;
         if !is_unreserved {
             provisioner.check_possible(&setup.resources)?;
-            provisioner.check_whole_quota(tenant, &setup.resources)?;
         }
         let mut run = Run { is_unreserved, ..provisioner.look_up(id, tenant, command, setup).await? };
-        if provisioner.processes.is_closed() {
-            return Err(Code::Unavailable.because("the server is stopping"));
-        }
-        if run.resources.gpu_millis > 0 {
-            run.placement = provisioner.place_worker(id, tenant, ClaimId(id.0), &run.resources)?;
-        }
-        provisioner.errands.lock().insert(id);
+        provisioner.admit_process(&run)?;
         let process = Self { provisioner, id, tenant, tether: None.into(), is_stopped: false };
+        if run.resources.gpu_millis > 0 {
+            run.placement = process.provisioner.place_worker(id, tenant, ClaimId(id.0), &run.resources)?;
+        }
         driver.start(&run).await?;
         let tether = process.keeper().ask(Request::Tether).await?;
         *process.tether.lock() = Some(tether);
@@ -93,10 +112,11 @@ impl Process {
     fn begin_stop(&mut self) -> JoinHandle<()> {
         self.is_stopped = true;
         let (provisioner, id, tenant) = (Arc::clone(&self.provisioner), self.id, self.tenant);
-        provisioner.processes.clone().spawn(async move {
+        provisioner.processes.held.lock().remove(&id);
+        provisioner.processes.removals.clone().spawn(async move {
             let driver = &provisioner.drivers.containers;
             while driver.remove(id).await.and(driver.remove_half_started(tenant, id).await).is_err() {
-                tokio::time::sleep(REMOVAL_PAUSE).await;
+                sleep(REMOVAL_PAUSE).await;
             }
             provisioner.errands.lock().remove(&id);
             provisioner.free_place(id);
@@ -133,21 +153,36 @@ impl Keeper {
         self.0.ask(Isolation::Container, self.1, request).await
     }
 
-    /// Passes the command's output on until it has ended, and says how that was.
-    pub async fn follow(self, on_start: impl FnOnce(), mut write: impl FnMut(&[u8])) -> String {
+    /// Passes the command's output on until it has ended, and says how that was. `is_alive` hears whenever it is seen
+    /// to run, and whenever it is not.
+    pub async fn follow(self, mut is_alive: impl FnMut(bool), mut write: impl FnMut(&[u8])) -> String {
         let (Self(provisioner, id), mut offset, mut chunk) = (self, 0, vec![0; CHUNK_BYTES]);
-        let (driver, mut on_start) = (&provisioner.drivers.containers, Some(on_start));
+        let driver = &provisioner.drivers.containers;
         loop {
             let phase = driver.observe().map_or(Some(Phase::Unknown), |mut runs| runs.remove(&id));
-            if let Some(on_start) = on_start.take_if(|_| matches!(phase, Some(Phase::Running { .. }))) {
-                on_start();
-            }
-            if let Some(Phase::Running { .. } | Phase::Ended(_)) = phase
-                && let Ok(mut log) = driver.log(id, offset).await
-            {
+            let is_running = matches!(phase, Some(Phase::Running { .. }));
+            is_alive(is_running);
+            let copy = async {
+                let Ok(mut log) = driver.log(id, offset).await else { return };
                 while let Ok(length @ 1..) = log.read(&mut chunk).await {
                     write(&chunk[..length]);
                     offset += length as u64;
+                    if is_running {
+                        sleep(Duration::from_secs(length as u64) / LOG_BYTES_PER_SECOND).await;
+                    }
+                }
+            };
+            // The log of a machine that is lost neither goes on nor ends.
+            let silence = async {
+                sleep(LOOK_INTERVAL).await;
+                while is_running && !provisioner.processes.silent.lock().contains(&id) {
+                    sleep(LOOK_INTERVAL).await;
+                }
+            };
+            if let Some(Phase::Running { .. } | Phase::Ended(_)) = phase {
+                tokio::select! {
+                    () = copy => {}
+                    () = silence => {}
                 }
             }
             match phase {
@@ -156,7 +191,8 @@ impl Keeper {
                     let ending = Ending::new(provisioner.clock.now(), it.cause, it.detail);
                     return Ending { exit_code: it.exit_code, ..ending }.reason();
                 }
-                _ => tokio::time::sleep(POLL_INTERVAL).await,
+                Some(Phase::Unknown) => sleep(LOOK_INTERVAL).await,
+                _ => sleep(POLL_INTERVAL).await,
             }
         }
     }
@@ -182,18 +218,29 @@ impl Provisioner {
         Ok(run)
     }
 
-    fn check_whole_quota(&self, tenant: TenantId, wanted: &Resources) -> Result<()> {
-        let over =
-            placement::over_quota([0; 3], wanted.amounts(), placement::quota_of(self.tenants.limits_of(tenant)?));
-        let refusal =
-            |it| Code::QuotaExceeded.because(format!("{wanted} is more than this tenant's whole quota of {it}"));
-        over.map(refusal).map_or(Ok(()), Err)
+    /// A tenant's processes are held to its quota among themselves. Their GPUs come from the pool, as its jobs' do.
+    fn admit_process(&self, run: &Run) -> Result<()> {
+        let Processes { removals, is_leading, held, .. } = &self.processes;
+        if removals.is_closed() || !is_leading.load(Relaxed) {
+            return Err(Code::Unavailable.because("this gateway is stopping, or no longer leads"));
+        }
+        let (mut held, wanted) = (held.lock(), Resources { gpu_millis: 0, ..run.resources.clone() }.amounts());
+        let own = || held.values().filter(|(tenant, _)| *tenant == run.tenant);
+        let used = [0, 1, 2].map(|index| own().map(|(_, amounts)| amounts[index]).sum());
+        if let Some(resource) = placement::over_quota(used, wanted, placement::quota_of(run.quota)) {
+            return Err(
+                Code::QuotaExceeded.because(format!("this tenant's replicas would pass its quota of {resource}"))
+            );
+        }
+        held.insert(run.id, (run.tenant, wanted));
+        self.errands.lock().insert(run.id);
+        Ok(())
     }
 
     /// For a gateway that stops. It starts no more.
     pub async fn remove_processes(&self) {
-        self.processes.close();
-        self.processes.wait().await;
+        self.processes.removals.close();
+        self.processes.removals.wait().await;
         let runs = self.errands.lock().clone();
         join_all(runs.into_iter().map(|run| self.drivers.containers.remove(run))).await;
     }

@@ -74,11 +74,13 @@ pub(crate) fn identify(files: &[ModelFile], program: &NewProgram) -> Result<(Eng
         let models = if program.preset == Some(Preset::LlamaCpp) { ending(&[".gguf"]) } else { Vec::new() };
         return Ok((if speaks_openai { Engine::OpenAi } else { Engine::Server }, one_of(&models)?.into()));
     }
-    let plain = [named("model.onnx"), named("onnx/model.onnx"), ending(&[".onnx"]), ending(&[".ubj"])];
+    // PaddlePaddle has the same name for its graph.
+    let trees = if ending(&[".pdiparams"]).is_empty() { named("model.json") } else { Vec::new() };
+    let plain = [named("model.onnx"), named("onnx/model.onnx"), ending(&[".onnx"]), ending(&[".ubj"]), trees];
     let choices = [(Some(Engine::Python), named(HANDLER_FILE))].into_iter().chain(plain.map(|paths| (None, paths)));
     let choices = choices.chain(FRAMEWORK_ENDINGS.map(|(engine, ends)| (Some(engine), ending(ends))));
     let only = paths().filter(|_| files.len() == 1).collect();
-    let (engine, found) = choices.chain([(None, named("model.json")), (None, only)]).find(|(_, it)| !it.is_empty()).ok_or_else(|| {
+    let (engine, found) = choices.chain([(None, only)]).find(|(_, it)| !it.is_empty()).ok_or_else(|| {
         Code::InvalidRequest.because(
             "the upload holds no .onnx file, no .ubj file and no model.json, nor a handler.py or a file of another framework",
         )
@@ -112,6 +114,7 @@ mod tests {
         for (names, expected) in [
             ("model.onnx handler.py w.pt", "python handler.py"),
             ("best.onnx best.pt", "onnx best.onnx"),
+            ("model.json scaler.pkl", "xgboost model.json"),
             ("anything", "onnx anything"),
             ("trees.json", "xgboost trees.json"),
             ("model.json model.pdiparams", "paddle model.pdiparams"),

@@ -8,7 +8,7 @@ use std::{
 use anser_base::{ClaimId, Code, Name, Result, SourceId, TenantId};
 use anser_provisioner::{Isolation, Resources};
 use anser_tensor::{Execution, Provider, frame::WorkerConfig};
-use tokio::sync::OwnedSemaphorePermit;
+use tokio::{runtime::Handle, sync::OwnedSemaphorePermit};
 
 use crate::{
     Program, Serving,
@@ -97,6 +97,7 @@ impl Serving {
             size_bytes: version.size_bytes.cast_unsigned(),
             limits,
             log: pool.logs.of(row.id),
+            timesheet: Arc::clone(&self.timesheet),
             python_code: self.settings.python_code,
             numpy: self.settings.numpy.clone(),
             patience: self.settings.load_timeout,
@@ -143,12 +144,18 @@ impl Serving {
             task.await;
             drop(place);
         };
-        let (runtimes, turn) = (Arc::clone(&self.runtimes), self.hosts_started.fetch_add(1, SeqCst));
-        tokio::spawn(async move {
-            let runtimes = runtimes.wait().await;
-            runtimes.get(turn % runtimes.len().max(1)).map(|runtime| runtime.spawn(task))
-        });
+        let runtime = self.next_runtime();
+        tokio::spawn(async move { drop(runtime.await.spawn(task)) });
         host
+    }
+
+    /// Each of those that serve requests, in turn.
+    pub fn next_runtime(&self) -> impl Future<Output = Handle> + use<> {
+        let (runtimes, turn) = (Arc::clone(&self.runtimes), self.hosts_started.fetch_add(1, SeqCst));
+        async move {
+            let runtimes = runtimes.wait().await;
+            runtimes.get(turn % runtimes.len().max(1)).cloned().unwrap_or_else(Handle::current)
+        }
     }
 
     fn launcher(&self, tenant: TenantId, wanted: &Resources, claim: ClaimId) -> Launcher {

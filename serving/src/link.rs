@@ -60,8 +60,10 @@ struct Child {
 }
 
 impl Launcher {
+    /// Code can work between calls, so even where only those are paid for, it runs only while a job could.
     pub fn check_funds(&self) -> Result<()> {
-        self.payer.as_ref().map_or(Ok(()), |(timesheet, _)| timesheet.check_funds(self.tenant))
+        let timesheet = self.payer.as_ref().map(|(it, _)| it).or(self.program.as_ref().map(|launch| &launch.timesheet));
+        timesheet.map_or(Ok(()), |timesheet| timesheet.check_funds(self.tenant))
     }
 
     pub fn clock_in(&self, id: RunId) -> Option<OnDuty> {

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anser_tensor::{
-    Signature, Tensor,
+    Signature, Tensor, batch,
     frame::{self, Control, FrameId, MAX_REASON_BYTES, Outcome, Reply, Report, Slot},
     probe,
 };
@@ -17,6 +17,7 @@ use crate::{
 
 /// The check runs twelve rows in all, so this lets a model take three seconds for a row.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(40);
+const MAX_COMPARED_BYTES: usize = 32 << 20;
 const SENSELESS: &str = "its worker gave a senseless reply";
 const SLOT: Slot = Slot(0);
 const FRAME: FrameId = FrameId(1);
@@ -116,9 +117,14 @@ impl Scratch {
     }
 }
 
+/// This runs on a thread that tenants share, so what it makes up and compares is kept small.
 impl probe::Subject for Scratch {
+    const MAX_ROW_ELEMENTS: usize = 1 << 20;
+
     async fn run(&mut self, inputs: &[Tensor]) -> Result<Vec<Tensor>, String> {
-        Scratch::run(self, inputs).await.map(|(outputs, _)| outputs)
+        let (outputs, _) = Scratch::run(self, inputs).await?;
+        let is_small = batch::size_in_bytes(&outputs) <= MAX_COMPARED_BYTES;
+        is_small.then_some(outputs).ok_or_else(|| "the model's outputs are too large to compare".into())
     }
 }
 

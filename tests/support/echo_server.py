@@ -1,7 +1,8 @@
 """A tenant's own server, which answers with what it was sent and with who it is: `echo_server.py LABEL`.
 
-/status/N answers with that status, /exit ends the process, and /silent never answers. Until the caller hangs
-up, /clock streams the time, and /steps a line and then another for each call of /step.
+/status/N answers with that status, /exit ends the process, /sicken makes /health fail, and /silent never
+answers. Until the caller hangs up, /clock streams the time, and /steps a line and then another for each call
+of /step.
 """
 
 import itertools
@@ -16,6 +17,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 BOOT = uuid.uuid4().hex
 steps = threading.Semaphore(0)
+sick = threading.Event()
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -31,6 +33,11 @@ class Handler(BaseHTTPRequestHandler):
         match self.path.split("/")[1:]:
             case ["exit"]:
                 os._exit(3)
+            case ["sicken"]:
+                sick.set()
+                self.describe(body)
+            case ["health"] if sick.is_set():
+                self.describe(body, 503)
             case ["silent"]:
                 self.rfile.read(1)
             case ["steps"]:

@@ -48,13 +48,13 @@ pub async fn attend(app: Arc<App>) {
         let callers = app.provisioner.callers();
         attended.retain(|run, _| callers.contains_key(run));
         for (run, (calls, keeper)) in callers {
-            attended.entry(run).or_insert_with(|| {
-                let mut lines = JoinSet::new();
-                for _ in 0..CONNECTIONS {
-                    lines.spawn_local(keep_line(Arc::clone(&app), calls.clone(), keeper.clone()));
-                }
-                lines
-            });
+            let lines: &mut JoinSet<()> = attended.entry(run).or_default();
+            while lines.len() < CONNECTIONS {
+                lines.spawn_on(
+                    keep_line(Arc::clone(&app), calls.clone(), keeper.clone()),
+                    &app.serving.next_runtime().await,
+                );
+            }
         }
         sleep(POLL_INTERVAL).await;
     }
@@ -130,7 +130,7 @@ impl Line<'_> {
         }
     }
 
-    /// All is decoded and encoded in the background, as this thread keeps the server's house.
+    /// Its requests are large, so they are decoded and encoded in the background.
     async fn answer(&self, member: &Member, share: &Share, head: Head, body: Bytes) -> Result<(Bytes, Option<usize>)> {
         let (Self { app, calls, version }, endpoint) = (self, self.calls.endpoint.as_str());
         app.tenants.check_key(member)?;

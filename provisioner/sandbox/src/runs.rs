@@ -15,7 +15,7 @@ use std::{
 
 use anser_base::{Code, Error, Result, RunId, VolumeId};
 use anser_keeper::{Greeting, Request};
-use anser_provisioner::{Cause, Channel, Finish, Phase, Run, keeper_error};
+use anser_provisioner::{Cause, Channel, Finish, Kind, Phase, Run, keeper_error};
 use tokio::{io::AsyncReadExt, net::UnixStream, process::Command};
 
 use crate::{
@@ -208,6 +208,7 @@ impl Sandbox {
                     .then(|| fs::read_to_string("/etc/resolv.conf").unwrap_or_default()),
                 peers,
                 log_bytes: self.settings.log_bytes,
+                log_rolls: run.kind == Some(Kind::Replica),
             })
         };
         prepare.await.map_err(|error| Error::internal(format_args!("a sandbox cannot be made: {error}")))

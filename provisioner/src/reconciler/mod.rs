@@ -367,6 +367,8 @@ impl Reconciler {
         self.orphans.values_mut().chain([&mut self.discarding]).for_each(Task::collect);
         self.orphans.retain(|_, task| task.outcome().is_none());
         let mut wanted = provisioner.errands.lock().clone();
+        let is_silent = |run: &RunId| matches!(seen.runs.get(run), Some((_, Phase::Unknown)));
+        *provisioner.processes.silent.lock() = wanted.iter().copied().filter(is_silent).collect();
         wanted.extend(rows.iter().flat_map(|row| row.progress.nodes()).map(|(run, _)| run));
         for (&run, &(isolation, _)) in seen.runs.iter().filter(|(run, _)| !wanted.contains(run)) {
             self.orphans

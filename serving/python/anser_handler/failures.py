@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import contextlib
+import importlib
 import os
 import traceback
 
 MAX_REASON_BYTES = 2000
-OUR_FILES = (os.path.dirname(__file__) + os.sep, "<frozen importlib")
+OUR_FILES = (os.path.dirname(__file__) + os.sep, importlib.__file__, "<frozen importlib")
 
 
 class HandlerError(Exception):

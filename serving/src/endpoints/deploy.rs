@@ -62,8 +62,8 @@ impl Serving {
             return Err(Code::InvalidRequest.because(format!("the endpoint name '{RESERVED_NAME}' is reserved")));
         }
         let (Deployment { model, version: number, traffic, options }, pool) = (wanted, self.pool(by.tenant()));
-        let is_new = !pool.routes.read().contains_key(&name);
-        if let Some(model) = model.as_ref().or(is_new.then_some(&name)) {
+        let served = pool.routes.read().get(&name).map(|routing| routing.stable.revision.model.clone());
+        if let Some(model) = model.as_ref().or(served.as_ref().map_or(Some(&name), |served| number.and(Some(served)))) {
             self.install_ahead(by, &pool, model, number).await?;
         }
         let change = Change::begin(self, by, &pool, name).await?;

@@ -14,7 +14,7 @@ use tokio_util::task::AbortOnDropHandle;
 use super::{Program, log::Log};
 use crate::{
     link::{Launcher, Link},
-    timesheet::OnDuty,
+    timesheet::{OnDuty, Timesheet},
 };
 
 /// Beyond its files.
@@ -34,6 +34,7 @@ pub(crate) struct Launch {
     /// What a replica may use, whether or not it pays for that.
     pub limits: Resources,
     pub log: Arc<Log>,
+    pub timesheet: Arc<Timesheet>,
     pub python_code: &'static [u8],
     pub numpy: PathBuf,
     /// How long it may take to be ready, once it has its files.
@@ -53,6 +54,14 @@ pub(crate) struct Running {
 struct Seen {
     last_output: Vec<u8>,
     on_duty: Option<OnDuty>,
+    is_dismissed: bool,
+}
+
+impl Seen {
+    /// Its billing ends now, however long it takes to go.
+    fn dismiss(&mut self) {
+        (self.on_duty, self.is_dismissed) = (None, true);
+    }
 }
 
 impl Launch {
@@ -82,14 +91,18 @@ impl Launch {
         let (seen, mut log) = (Arc::<Mutex<Seen>>::default(), self.log.writer(self.version));
         let (id, payer, starter, listener) = (process.id(), launcher.clone(), Arc::clone(&seen), Arc::clone(&seen));
         let payer = Launcher { program: None, ..payer };
-        let on_start = move || starter.lock().on_duty = payer.clock_in(id);
+        let is_alive = move |is_alive: bool| {
+            let Seen { on_duty, is_dismissed, .. } = &mut *starter.lock();
+            let is_alive = is_alive && !*is_dismissed;
+            *on_duty = on_duty.take().filter(|_| is_alive).or_else(|| is_alive.then(|| payer.clock_in(id)).flatten());
+        };
         let write = move |output: &[u8]| {
             let last = &mut listener.lock().last_output;
             last.extend_from_slice(output);
             last.drain(..last.len().saturating_sub(LAST_BYTES));
             log.write(output);
         };
-        let follower = AbortOnDropHandle::new(tokio::spawn(process.keeper().follow(on_start, write)));
+        let follower = AbortOnDropHandle::new(tokio::spawn(process.keeper().follow(is_alive, write)));
         Ok(Running { process, follower, ending: None, seen })
     }
 
@@ -145,7 +158,7 @@ impl Running {
 
     /// For one whose connection has been closed. Says how it ended.
     pub async fn let_end(mut self) -> String {
-        self.seen.lock().on_duty = None;
+        self.seen.lock().dismiss();
         let ending = tokio::time::timeout(LAST_WORDS_TIME, self.ended()).await;
         let ending = self.failure(&ending.unwrap_or_else(|_| "it was stopped".into())).message;
         self.stop().await;
@@ -153,7 +166,7 @@ impl Running {
     }
 
     pub async fn stop(self) {
-        self.seen.lock().on_duty = None;
+        self.seen.lock().dismiss();
         self.process.stop().await;
     }
 }

@@ -80,8 +80,8 @@ impl NewProgram {
 
     /// Code can pass on all that it is given, so giving it these takes the right to read them.
     pub(crate) fn check_allowed(&self, by: &Member) -> Result<()> {
-        let Setup { secrets, image_secret, mounts, .. } = &self.setup;
-        let is_plain = secrets.is_empty() && image_secret.is_none() && mounts.is_empty();
+        let Setup { secrets, image_secret, environment, mounts, .. } = &self.setup;
+        let is_plain = secrets.is_empty() && image_secret.is_none() && environment.is_none() && mounts.is_empty();
         if is_plain { Ok(()) } else { by.require(Permission::Run, None) }
     }
 
@@ -152,6 +152,10 @@ impl Server {
 }
 
 impl Serving {
+    pub fn bills_code_by_time(&self) -> bool {
+        self.settings.bills_code_by_time
+    }
+
     pub fn check_environment_unused(&self, tenant: TenantId, name: &Name) -> Result<()> {
         self.check_unused(tenant, name, |program| program.environment().is_ok_and(|own| own.as_ref() == Some(name)))
     }

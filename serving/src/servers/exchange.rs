@@ -26,8 +26,7 @@ use crate::{
 
 /// A request must end well before the lease of credit that pays for it.
 pub(crate) const LONGEST_REPLY: Duration = Duration::from_mins(8);
-/// A server that has just died is replaced, and a request that it never got can wait for that.
-const REDIAL_PAUSE: Duration = Duration::from_millis(100);
+const LOOK_INTERVAL: Duration = Duration::from_millis(100);
 
 pub(super) struct Exchange {
     body: Incoming,
@@ -47,7 +46,6 @@ impl Exchange {
             {
                 let metrics = &mut route.revision.status.lock().metrics;
                 (metrics.runs, metrics.rows, metrics.largest_run_rows) = (metrics.runs + 1, metrics.rows + 1, 1);
-                metrics.queue_time += began.elapsed();
             }
             let (head, body) = seat.upstream.send(&mut connection, request).await.map_err(failed)?.into_parts();
             if head.status.is_informational() {
@@ -101,17 +99,38 @@ async fn reach(route: &Route) -> Result<(Arc<Replica>, Seat, Connection)> {
     if route.relay.is_some() {
         return Err(Code::Unavailable.because("the lead is passing to another gateway; try again"));
     }
-    let longest_wait = route.revision.options.max_wait();
-    let overloaded =
-        |_| full(format!("the endpoint is overloaded: no replica was free for {} ms", longest_wait.as_millis()));
+    let mut counted_until = Instant::now();
+    let mut count_wait = || {
+        let before = std::mem::replace(&mut counted_until, Instant::now());
+        route.revision.status.lock().metrics.queue_time += counted_until - before;
+    };
+    let mut refused_at = None;
     loop {
         let replica = route.least_loaded();
-        if let Some(seat) = timeout(longest_wait, replica.upstream().await?.seat()).await.map_err(overloaded)?
+        let mut seat = std::pin::pin!(replica.upstream().await?.seat());
+        let refused_at = *refused_at.get_or_insert_with(|| Instant::now() + route.revision.options.max_wait());
+        // The autoscaler must see a wait while it lasts, and the replica that it adds must be able to end it.
+        let seat = loop {
+            let seat = timeout_at(refused_at.min(Instant::now() + LOOK_INTERVAL), &mut seat).await;
+            count_wait();
+            match seat {
+                Ok(seat) => break seat,
+                Err(_) if Instant::now() >= refused_at => {
+                    let millis = route.revision.options.max_wait().as_millis();
+                    return Err(full(format!("the endpoint is overloaded: no replica was free for {millis} ms")));
+                }
+                Err(_) if Arc::strong_count(&replica) > Arc::strong_count(&route.least_loaded()) => break None,
+                Err(_) => {}
+            }
+        };
+        if let Some(seat) = seat
             && let Ok(connection) = seat.upstream.connect().await
         {
             return Ok((replica, seat, connection));
         }
-        tokio::time::sleep(REDIAL_PAUSE).await;
+        // A server that has just died is replaced, and a request that it never got can wait for that.
+        drop(replica);
+        tokio::time::sleep(LOOK_INTERVAL).await;
     }
 }
 

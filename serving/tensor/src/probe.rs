@@ -14,6 +14,9 @@ use crate::{
 
 /// A model, here or at the other end of a socket.
 pub trait Subject {
+    /// The largest row that is made up for it.
+    const MAX_ROW_ELEMENTS: usize = crate::sample::MAX_ROW_ELEMENTS;
+
     fn run(&mut self, inputs: &[Tensor]) -> impl Future<Output = Result<Vec<Tensor>, String>> + Send;
 }
 
@@ -46,8 +49,12 @@ struct Alone {
     fastest: Duration,
 }
 
-async fn run_alone(recipe: Recipe, signature: &Signature, model: &mut impl Subject) -> Result<Alone, String> {
-    let mut alone = Alone { inputs: recipe.requests(signature)?, outputs: Vec::new(), fastest: Duration::MAX };
+async fn run_alone<S: Subject>(recipe: Recipe, signature: &Signature, model: &mut S) -> Result<Alone, String> {
+    let mut alone = Alone {
+        inputs: recipe.requests_within(signature, S::MAX_ROW_ELEMENTS)?,
+        outputs: Vec::new(),
+        fastest: Duration::MAX,
+    };
     for row in &alone.inputs {
         let started = Instant::now();
         alone.outputs.push(model.run(row).await?);

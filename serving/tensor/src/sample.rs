@@ -19,7 +19,9 @@ const TEXTS: [&str; MAGNITUDES.len()] = [
 ];
 /// The input of an image classifier. It gets a picture in the one format that is text.
 pub const PICTURE: &str = "image";
-const MAX_ROW_ELEMENTS: usize = 4 << 20;
+pub const MAX_ROW_ELEMENTS: usize = 4 << 20;
+/// A string counts for this many numbers.
+const STRING_WEIGHT: usize = 1024;
 
 /// Ways to fill in what a signature leaves open, to be tried in turn until the model accepts one.
 pub const RECIPES: [Recipe; 5] = [
@@ -39,9 +41,16 @@ pub struct Recipe {
 impl Recipe {
     /// Six requests, each of one row unless the model fixes its first axis. They are always the same.
     pub fn requests(self, signature: &Signature) -> Result<Vec<Vec<Tensor>>, String> {
+        self.requests_within(signature, MAX_ROW_ELEMENTS)
+    }
+
+    pub(crate) fn requests_within(self, signature: &Signature, most: usize) -> Result<Vec<Vec<Tensor>>, String> {
         let mut rng = Rng::with_seed(0);
-        let elements = signature.inputs.iter().map(|spec| self.shape(spec).map_or(0, |shape| count(&shape)));
-        if elements.fold(0, usize::saturating_add) > MAX_ROW_ELEMENTS {
+        let elements = |spec: &TensorSpec| {
+            let weight = spec.datatype.width().map_or(STRING_WEIGHT, |_| 1);
+            self.shape(spec).map_or(0, |shape| count(&shape).saturating_mul(weight))
+        };
+        if signature.inputs.iter().map(elements).fold(0, usize::saturating_add) > most {
             return Err("a row of the model's inputs is too large to sample".into());
         }
         let request = |(magnitude, text)| {

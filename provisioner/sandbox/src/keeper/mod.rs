@@ -70,6 +70,8 @@ pub(crate) struct Jail {
     /// For a node of a distributed job.
     pub peers: Option<Peers>,
     pub log_bytes: u64,
+    /// Whether those are the last of its output, and not the first.
+    pub log_rolls: bool,
 }
 
 /// Serves the socket on standard input. Call it before the process starts any thread.

@@ -18,7 +18,10 @@ use anser_keeper::{
 };
 use anser_provisioner::{Cause, Finish, Phase};
 use parking_lot::{Condvar, Mutex};
-use rustix::process::{Pid, Resource, Rlimit, Signal};
+use rustix::{
+    fs::{FallocateFlags, fallocate},
+    process::{Pid, Resource, Rlimit, Signal},
+};
 use serde::Deserialize;
 
 use super::{
@@ -49,6 +52,7 @@ pub struct Watch {
 
 struct State {
     phase: Phase,
+    log_start: u64,
     log_bytes: u64,
     /// The jail's first process, while it lives. It leads the command's process group, and takes all the others with it.
     first: Option<Pid>,
@@ -63,8 +67,13 @@ struct Started {
 
 impl Watch {
     pub(super) fn new(plan: Plan, log: File, means: Means) -> Self {
-        let state =
-            State { phase: Phase::Waiting("unpacking its files".into()), log_bytes: 0, first: None, overflow: None };
+        let state = State {
+            phase: Phase::Waiting("unpacking its files".into()),
+            log_start: 0,
+            log_bytes: 0,
+            first: None,
+            overflow: None,
+        };
         Self { plan, means, log, state: state.into(), changed: Condvar::new() }
     }
 
@@ -78,7 +87,7 @@ impl Watch {
         let (mut bubblewrap, first) = self.spawn(jail, into_output)?;
         self.update(|state| (state.phase, state.first) = (Phase::Running { since }, Some(first)));
         let (status, until) = thread::scope(|scope| {
-            scope.spawn(|| self.copy_output(output, jail.log_bytes));
+            scope.spawn(|| self.copy_output(output, jail));
             scope.spawn(|| self.guard_disks());
             let ended = (bubblewrap.wait(), Clock::System.now());
             self.update(|state| state.first = None);
@@ -138,16 +147,26 @@ impl Watch {
         }
     }
 
-    fn copy_output(&self, mut output: impl Read, most: u64) {
+    fn copy_output(&self, mut output: impl Read, jail: &Jail) {
         let mut chunk = vec![0; CHUNK_BYTES];
         while let Ok(length @ 1..) = output.read(&mut chunk) {
-            let has_room = self.state.lock().log_bytes < most;
-            match has_room && (&self.log).write_all(&chunk[..length]).is_ok() {
-                true => self.update(|state| state.log_bytes += length as u64),
-                // Throwing it away costs the keeper's time, which no cgroup limits.
-                false => thread::sleep(Duration::from_millis(1)),
+            let excess =
+                self.state.lock().log_bytes.checked_sub(jail.log_bytes.saturating_sub(1)).filter(|&bytes| bytes > 0);
+            let has_room = excess.is_none_or(|bytes| jail.log_rolls && self.forget_output(bytes).is_ok());
+            if has_room && (&self.log).write_all(&chunk[..length]).is_ok() {
+                self.update(|state| state.log_bytes += length as u64);
+            }
+            // Even throwing it away costs the keeper's time, which no cgroup limits.
+            if excess.is_some() {
+                thread::sleep(Duration::from_millis(1));
             }
         }
+    }
+
+    /// Frees the disk that the start of the log takes. The rest keeps its offsets.
+    fn forget_output(&self, bytes: u64) -> io::Result<()> {
+        self.state.lock().log_start = bytes;
+        Ok(fallocate(&self.log, FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE, 0, bytes)?)
     }
 
     /// Ends the jail if its disks grow where they must not.
@@ -180,8 +199,9 @@ impl Watch {
             let mut state = self.state.lock();
             self.changed
                 .wait_while(&mut state, |state| state.log_bytes <= position && !matches!(state.phase, Phase::Ended(_)));
-            drop(state);
+            position = position.max(state.log_start);
             let length @ 1.. = self.log.read_at(&mut chunk, position)? else { return Ok(()) };
+            drop(state);
             socket.write_all(&chunk[..length])?;
             position += length as u64;
         }

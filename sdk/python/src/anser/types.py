@@ -873,6 +873,8 @@ class Secret(Reply):
 class ServerInfo(Reply):
     """What a page must know before anyone has signed in."""
 
+    bills_code_by_time: bool
+    """Whether an endpoint that runs code pays for its replicas' time even if it asks for no resources."""
     currency: str
     sends_mail: bool
     sign_up: Literal["closed", "invitation", "open"] | str

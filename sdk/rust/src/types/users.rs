@@ -20,6 +20,8 @@ pub struct ServerInfo {
     pub single_sign_on: Option<String>,
     pub sends_mail: bool,
     pub takes_cards: bool,
+    /// Whether an endpoint that runs code pays for its replicas' time even if it asks for no resources.
+    pub bills_code_by_time: bool,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, ToSchema)]

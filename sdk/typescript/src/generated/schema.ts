@@ -5294,6 +5294,8 @@ export interface components {
         };
         /** @description What a page must know before anyone has signed in. */
         ServerInfo: {
+            /** @description Whether an endpoint that runs code pays for its replicas' time even if it asks for no resources. */
+            bills_code_by_time: boolean;
             currency: string;
             sends_mail: boolean;
             sign_up: components["schemas"]["SignUpPolicy"];

@@ -28,8 +28,8 @@ pub(super) fn add(whole: &mut Value, key: &str, more: Value) -> usize {
         }
         (Value::Array(items), Value::Array(more)) => {
             let add_item = |more: Value| {
-                let is_its_start = |known: &&mut Value| more["index"].is_u64() && known["index"] == more["index"];
-                match items.iter_mut().rev().take(MAX_OPEN_CALLS).find(is_its_start) {
+                let mut open = items.iter_mut().rev().take(MAX_OPEN_CALLS);
+                match more["index"].as_u64().and_then(|index| open.find(|known| known["index"] == index)) {
                     Some(known) => add(known, "", more),
                     None => (footprint(&more), items.push(more)).0,
                 }
@@ -43,7 +43,7 @@ pub(super) fn add(whole: &mut Value, key: &str, more: Value) -> usize {
     }
 }
 
-fn footprint(value: &Value) -> usize {
+pub(super) fn footprint(value: &Value) -> usize {
     let within = match value {
         Value::String(text) => text.len(),
         Value::Array(items) => items.iter().map(footprint).sum(),

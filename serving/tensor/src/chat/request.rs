@@ -10,7 +10,7 @@ use crate::{
 pub const SERVED_NAME: &str = "anser";
 const MAX_TOKENS: u64 = 10_000_000;
 const MAX_CHOICES: u64 = 128;
-const MAX_PROMPTS: u64 = 2048;
+const MAX_ALL_CHOICES: u64 = 2048;
 /// A token has at least a byte. These allow for what a server's template adds, and for what is not text.
 const TEMPLATE_TOKENS: u64 = 128;
 const TOOLS_TOKENS: u64 = 1024;
@@ -76,7 +76,9 @@ pub fn decode(body: &[u8], route: Route) -> Result<Request> {
         (true, ..) => Err(bad!("the request needs a 'model', which is an endpoint's name")),
         (_, 0, Route::Chat) => Err(bad!("the request needs 'messages', with at least one")),
         (_, 0, Route::Completions) => Err(bad!("the request needs a 'prompt'")),
-        (_, prompts, _) if prompts > MAX_PROMPTS => Err(bad!("a request can have {MAX_PROMPTS} prompts")),
+        (_, prompts, _) if prompts * it.choices > MAX_ALL_CHOICES => {
+            Err(bad!("a request can have {MAX_ALL_CHOICES} prompts, or that many choices in all"))
+        }
         _ => Ok(it),
     }
 }

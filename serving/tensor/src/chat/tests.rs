@@ -118,3 +118,17 @@ fn a_stream_is_cut_at_its_maximum_and_one_that_breaks_off_is_an_error() {
     assert_eq!(relay(&request, first, 1000).unwrap_err(), "its stream has broken off");
     assert_eq!(relay(&request, &events(&[json!({"error": {"message": "no\nroom"}})]), 9).unwrap_err(), "no room");
 }
+
+#[test]
+fn a_server_cannot_make_us_keep_what_is_not_counted() {
+    let bloat = Value::from(vec![json!({"": 0}); 1000]);
+    let chunk = json!({"id": "c", "extra": bloat, "usage": {"extra": bloat}, "choices": [{"delta": {"content": "a"}}]});
+    let reply: Value = relay(&chat(json!({})), &events(&[chunk]), 1000).unwrap().1.parse().unwrap();
+    assert_eq!((&reply["id"], &reply["extra"], &reply["usage"]["extra"]), (&json!("c"), &Value::Null, &Value::Null));
+
+    let mut unended = Transcript::new(&chat(json!({})), 100, true);
+    unended.feed(&[b'x'; 5000]).unwrap();
+    assert_eq!(unended.grown_bytes, 5000);
+    let many = json!({"model": "m", "n": 128, "prompt": vec!["a"; 17]}).to_string();
+    assert!(decode(many.as_bytes(), Route::Completions).unwrap_err().0.contains("2048"));
+}

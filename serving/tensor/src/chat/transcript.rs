@@ -6,8 +6,10 @@ use serde_json::{Map, Value, json};
 
 use super::{Request, Route, Tokens, join, tally::Tally};
 
-/// Of one event, or of a reply that is no stream.
-const MAX_EVENT_BYTES: usize = 2 << 20;
+/// Of one event, or of a reply that is no stream. Parsed, it can take a hundred times as much for a moment.
+const MAX_EVENT_BYTES: usize = 1 << 20;
+/// What is kept of a chunk, beside its choices, and of its usage.
+const MAX_KEPT_BYTES: usize = 8 << 10;
 
 type Result<T> = std::result::Result<T, String>;
 
@@ -26,6 +28,7 @@ pub struct Transcript {
     /// What has come of the present line, and of the present event.
     line: Vec<u8>,
     data: Vec<u8>,
+    most_buffered: usize,
     /// The latest chunk, less its choices and counts.
     head: Map<String, Value>,
     usage: Value,
@@ -37,7 +40,7 @@ pub struct Transcript {
 
     /// What is ready for the client.
     pub out: Vec<u8>,
-    /// Memory that joining has taken since this was last reset.
+    /// Memory that it has taken since this was last reset.
     pub grown_bytes: usize,
 }
 
@@ -56,6 +59,7 @@ impl Transcript {
             is_event_stream,
             line,
             data,
+            most_buffered: 0,
             head,
             usage,
             tally,
@@ -86,7 +90,10 @@ impl Transcript {
     pub fn feed(&mut self, bytes: &[u8]) -> Result<()> {
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             self.line.extend_from_slice(piece);
-            if self.line.len() + self.data.len() > MAX_EVENT_BYTES {
+            let buffered = self.line.len() + self.data.len();
+            self.grown_bytes += buffered.saturating_sub(self.most_buffered);
+            self.most_buffered = self.most_buffered.max(buffered);
+            if buffered > MAX_EVENT_BYTES {
                 return Err(format!("it has sent a message of over {MAX_EVENT_BYTES} bytes"));
             }
             if self.is_event_stream && piece.ends_with(b"\n") {
@@ -141,7 +148,7 @@ impl Transcript {
             (Some(total), _) => self.tally.count_total(total),
             (None, _) => {}
         }
-        if usage.is_object() {
+        if usage.is_object() && join::footprint(&usage) <= MAX_KEPT_BYTES {
             self.usage = usage;
         }
         chunk.insert("model".into(), self.model.clone().into());
@@ -154,6 +161,9 @@ impl Transcript {
             self.ended.extend(choices.iter().filter(|choice| choice["finish_reason"].is_string()).map(index_of));
             self.pass_on(choices);
         }
+        let mut room = MAX_KEPT_BYTES;
+        self.head.retain(|key, it| room.checked_sub(key.len() + join::footprint(it)).map(|left| room = left).is_some());
+        self.head.insert("model".into(), self.model.clone().into());
         Ok(())
     }
 

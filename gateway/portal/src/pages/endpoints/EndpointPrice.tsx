@@ -15,7 +15,7 @@ interface Props {
 /** Whether it pays for its replicas' time, which a server can ask of all that run code. */
 export function usePaysByTime({ home }: Settings, engine?: Engine): boolean {
   const info = useServerInfo();
-  return home !== "shared" || (runsCode(engine) && "bills_code_by_time" in info && info.bills_code_by_time === true);
+  return home !== "shared" || (runsCode(engine) && info.bills_code_by_time);
 }
 
 /** The price of one version, with as many replicas as it has whenever it is loaded. */

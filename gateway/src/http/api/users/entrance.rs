@@ -60,6 +60,7 @@ async fn get_server_info(app: Data<App>) -> Reply {
         single_sign_on: app.accounts.provider_name().map(Into::into),
         sends_mail: app.accounts.sends_mail(),
         takes_cards: app.billing.takes_cards(),
+        bills_code_by_time: app.serving.bills_code_by_time(),
     })
 }
 
