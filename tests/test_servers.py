@@ -207,7 +207,7 @@ def test_a_key_that_may_only_deploy_cannot_hand_a_server_a_secret_or_an_environm
 
 @in_sandbox
 def test_replicas_are_held_to_the_quota_together(cloud):
-    with tidied(cloud.tenant(max_memory_bytes=3072 * MIB)) as tenant:
+    with tidied(cloud.tenant(memory_bytes=3072 * MIB)) as tenant:
         deploy_echo(tenant, "first", min_replicas=1)
 
         reply = try_deploy(tenant, "second", {"command": ["sleep", "60"]})
@@ -263,7 +263,7 @@ def test_a_server_that_stays_sick_is_replaced(owner):
     def is_replaced():
         return (reply := owner.get("/servers/echo/")).status == 200 and reply.expect()["boot"] != first
 
-    until(is_replaced, "another replica answers", 90)
+    until(is_replaced, "another replica answers")
 
 
 @in_sandbox
