@@ -219,7 +219,8 @@ def test_replicas_are_held_to_the_quota_together(cloud):
 
 @on_containers
 def test_a_server_that_exits_at_its_start_fails_the_deploy_and_the_old_one_goes_on(shared):
-    program = {"command": ["sh", "-c", "seq 5000; echo no such model >&2; exit 3"]}
+    # On one stream, as Kubernetes keeps no order between the two.
+    program = {"command": ["sh", "-c", "exec >&2; seq 5000; echo no such model; exit 3"]}
 
     assert "no such model" in try_deploy(shared, "echo", program).problem(422, "deploy_failed")
 
