@@ -15,6 +15,7 @@ import pytest
 import fetch_models
 from support import encoders, models, rpc
 from support.encoders import MAX_TOKENS, TEXTS, WIDTH, Judge, as_json, vectors, words
+from support.servers import openai_client
 from support.tensors import outputs, tensor
 from support.waiting import PATIENCE
 
@@ -52,19 +53,9 @@ def minilm(shared):
     return Judge({path: (snapshot / path).read_bytes() for path in fetch_models.FILES}, max_tokens=512)
 
 
-def python_client(caller):
-    return openai.OpenAI(
-        base_url=f"{caller.server.url}/openai/v1",
-        api_key=caller.key,
-        max_retries=0,
-        timeout=PATIENCE,
-        http_client=openai.DefaultHttpxClient(trust_env=False),
-    )
-
-
 @pytest.fixture(scope="module")
 def client(shared):
-    with python_client(shared) as client:
+    with openai_client(shared) as client:
         yield client
 
 
@@ -138,7 +129,7 @@ def test_the_models_are_the_embedding_endpoints_that_the_key_may_use(tenant):
     narrow, viewer = tenant.new_key(scopes=["infer:second"]), tenant.new_key(role="viewer")
 
     for caller, names in [(tenant, ["first", "second"]), (viewer, ["first", "second"]), (narrow, ["second"])]:
-        with python_client(caller) as client:
+        with openai_client(caller) as client:
             listed = {model.id: model for model in client.models.list()}
             assert sorted(listed) == names
             assert client.models.retrieve("second") == listed["second"]
