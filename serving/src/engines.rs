@@ -79,7 +79,7 @@ pub(crate) fn identify(files: &[ModelFile], program: &NewProgram) -> Result<(Eng
     let plain = [named("model.onnx"), named("onnx/model.onnx"), ending(&[".onnx"]), ending(&[".ubj"]), trees];
     let choices = [(Some(Engine::Python), named(HANDLER_FILE))].into_iter().chain(plain.map(|paths| (None, paths)));
     let choices = choices.chain(FRAMEWORK_ENDINGS.map(|(engine, ends)| (Some(engine), ending(ends))));
-    let only = paths().filter(|_| files.len() == 1).collect();
+    let only = paths().filter(|path| files.len() == 1 && !path.ends_with(".py")).collect();
     let (engine, found) = choices.chain([(None, only)]).find(|(_, it)| !it.is_empty()).ok_or_else(|| {
         Code::InvalidRequest.because(
             "the upload holds no .onnx file, no .ubj file and no model.json, nor a handler.py or a file of another framework",
@@ -125,5 +125,6 @@ mod tests {
             assert_eq!(found(names), expected);
         }
         assert!(found("a.pkl b.joblib").contains("several models") && found("a.txt b.txt").contains("handler.py"));
+        assert!(found("app.py").contains("nor a handler.py"));
     }
 }
