@@ -146,6 +146,8 @@ def test_a_booster_answers_as_predict_does_with_nan_as_missing(tenant, kind, for
     assert signature == {
         "inputs": [{"name": "input", "datatype": "FP32", "shape": [-1, 4]}],
         "outputs": [{"name": "output", "datatype": "FP32", "shape": [-1, *width]}],
+        "open_inputs": False,
+        "open_outputs": False,
     }
 
 

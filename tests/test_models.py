@@ -58,6 +58,8 @@ def test_a_deploy_records_the_signature(tenant):
     signature = {
         "inputs": [{"name": "x", "datatype": "INT64", "shape": [-1]}],
         "outputs": [{"name": "y", "datatype": "FP32", "shape": [-1]}],
+        "open_inputs": False,
+        "open_outputs": False,
     }
     assert endpoint["signature"] == tenant.get("models/table/versions/1").expect()["signature"] == signature
 
