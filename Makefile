@@ -19,7 +19,7 @@ SCRIPTS = $(shell grep -rlE '^.(!/usr/bin/env |.shellcheck shell=)bash' .ci infr
 	$(wildcard provisioner/src/*.sh tests/support/*.sh infra/package/*/post* infra/package/*/pre*) \
 	$(addprefix infra/package/,install set-up-user stop-all)
 
-.PHONY: test lint build engines test-crates test-server test-operation test-schema test-rust-package test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe test-training test-examples test-frameworks test-drills test-install fuzz package openapi bench bench-operation bench-billing bench-workloads bench-training bench-vms bench-lists footprint
+.PHONY: test lint build engines test-crates test-server test-operation test-schema test-rust-package test-kubernetes build-host test-host test-vm test-vm-contract test-vfio test-stripe test-training test-examples test-frameworks test-drills test-install fuzz package openapi bench bench-operation bench-billing bench-workloads bench-training bench-vms bench-lists bench-index footprint
 
 # One cargo at a time. The suites mostly wait, so two run side by side once everything is built.
 test:
@@ -175,6 +175,9 @@ bench-vms:
 bench-lists:
 	cargo build --locked --release
 	ANSER_BIN=$(RELEASE) infra/bench/lists
+
+bench-index:
+	cargo bench --locked -p anser-index
 
 footprint:
 	cargo build --locked --release

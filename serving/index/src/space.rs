@@ -1,0 +1,107 @@
+//! Which vectors an index takes, and the form in which it holds them.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Error;
+
+const MAX_DIMENSION: usize = 8192;
+/// Sums of squares of such values still fit an `f32`.
+const LARGEST_F32: f32 = 1e15;
+const LARGEST_F16: f32 = 65504.0;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Metric {
+    Cosine,
+    Dot,
+    L2,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Storage {
+    #[default]
+    F32,
+    F16,
+    /// Under cosine, each vector is scaled to fill the range. The other metrics depend on the scale, so their vectors
+    /// must be whole numbers already.
+    I8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Space {
+    pub(crate) dimension: usize,
+    pub(crate) metric: Metric,
+    pub(crate) storage: Storage,
+}
+
+#[derive(Debug, PartialEq, thiserror::Error)]
+pub enum BadVector {
+    #[error("it has {found} values, but the index's dimension is {expected}")]
+    Dimension { found: usize, expected: usize },
+    #[error("its value at {position} is {value}")]
+    NotFinite { position: usize, value: f32 },
+    #[error("it is all zeros, which has no direction for cosine to compare")]
+    Zero,
+    #[error("its value at {position} is {value:e}, and this index holds none beyond ±{largest:e}")]
+    TooLarge { position: usize, value: f32, largest: f32 },
+    #[error("its value at {position} is {value}, but i8 needs whole numbers from -128 to 127, except under cosine")]
+    NotAByte { position: usize, value: f32 },
+}
+
+/// A vector that has been checked, and scaled if its metric ignores the scale.
+pub(crate) enum Point {
+    Floats(Vec<f32>),
+    Bytes(Vec<i8>),
+}
+
+impl Space {
+    pub fn new(dimension: usize, metric: Metric, storage: Storage) -> Result<Self, Error> {
+        match dimension {
+            1..=MAX_DIMENSION => Ok(Self { dimension, metric, storage }),
+            _ => Err(Error::OutOfRange { what: "the dimension", most: MAX_DIMENSION }),
+        }
+    }
+
+    pub fn check(self, vector: &[f32]) -> Result<(), BadVector> {
+        if vector.len() != self.dimension {
+            return Err(BadVector::Dimension { found: vector.len(), expected: self.dimension });
+        }
+        let first = |is_bad: &dyn Fn(f32) -> bool| vector.iter().copied().enumerate().find(|&(_, it)| is_bad(it));
+        if let Some((position, value)) = first(&|it| !it.is_finite()) {
+            return Err(BadVector::NotFinite { position, value });
+        }
+        let largest = if self.storage == Storage::F16 { LARGEST_F16 } else { LARGEST_F32 };
+        let fault = match (self.metric, self.storage) {
+            (Metric::Cosine, _) => vector.iter().all(|&it| it == 0.0).then_some(BadVector::Zero),
+            (_, Storage::I8) => {
+                first(&|it| f32::from(it as i8) != it).map(|(position, value)| BadVector::NotAByte { position, value })
+            }
+            _ => first(&|it| it.abs() > largest).map(|(position, value)| BadVector::TooLarge {
+                position,
+                value,
+                largest,
+            }),
+        };
+        fault.map_or(Ok(()), Err)
+    }
+
+    /// Of a vector that has passed [`Self::check`].
+    pub(crate) fn point(self, vector: &[f32]) -> Point {
+        // In f64, where the square of no f32 overflows or vanishes.
+        let values = || vector.iter().copied().map(f64::from);
+        match (self.metric, self.storage) {
+            // usearch would scale by the length, which leaves about four bits for each of 384 values.
+            (Metric::Cosine, Storage::I8) => {
+                let scale = 127.0 / values().map(f64::abs).fold(0.0, f64::max);
+                Point::Bytes(values().map(|it| (it * scale).round() as i8).collect())
+            }
+            (Metric::Cosine, _) => {
+                let scale = values().map(|it| it * it).sum::<f64>().sqrt().recip();
+                Point::Floats(values().map(|it| (it * scale) as f32).collect())
+            }
+            (_, Storage::I8) => Point::Bytes(values().map(|it| it as i8).collect()),
+            _ => Point::Floats(vector.to_vec()),
+        }
+    }
+}
