@@ -228,6 +228,13 @@ def test_a_server_that_exits_at_its_start_fails_the_deploy_and_the_old_one_goes_
 
 
 @in_sandbox
+def test_an_error_after_much_output_on_the_other_stream_ends_the_failed_deploys_message(shared):
+    program = {"command": ["sh", "-c", "seq 5000; echo no such model >&2; exit 3"]}
+
+    assert "no such model" in try_deploy(shared, "echo", program).problem(422, "deploy_failed")
+
+
+@in_sandbox
 def test_a_server_that_never_turns_healthy_fails_with_its_last_log_lines(start_cloud):
     tenant = start_cloud(load_timeout="3s").tenant()
     program = {
