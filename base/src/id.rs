@@ -49,6 +49,8 @@ ids! {
     GatewayId,
     /// A hypervisor.
     HostId,
+    /// A vector index.
+    IndexId,
     /// One file of the usage journal.
     JournalId,
     InvitationId,
@@ -63,7 +65,7 @@ ids! {
     RunId,
     SweepId,
     SignInId,
-    /// What usage is for: an endpoint or a workload.
+    /// What usage is for: an endpoint, an index or a workload.
     SourceId,
     TenantId,
     TransferId,

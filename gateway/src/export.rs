@@ -106,10 +106,11 @@ impl Export<'_> {
         let (App { tenants, provisioner, .. }, id) = (self.app, self.id);
         self.add_list("members", async |page| tenants.list_members(id, page).await, render::member)?;
         self.add_list("keys", async |page| tenants.list_keys(id, page).await, render::key)?;
-        self.add_list("audit", async |page| tenants.audit_log(id, page).await, render::audit_event)?;
+        self.add_records("audit", async |page| tenants.audit_log(id, page).await, render::audit_event, drop)?;
         self.add_list("secrets", async |page| provisioner.list_secrets(id, page).await, render::secret)?;
         self.add_books(tenant)?;
         self.add_models()?;
+        self.add_indexes()?;
         self.add_workloads()?;
         let volumes =
             self.add_list("volumes", async |page| provisioner.list_volumes(id, page).await, render::volume)?;
@@ -128,7 +129,7 @@ impl Export<'_> {
         let (currency, first_month) = (billing.currency(), Month::of(tenant.created_at));
         let customer = anser_billing::Customer { tenant, account: self.runtime.block_on(billing.account(id))? };
         self.add_text("tenant.json", &serde_json::to_vec_pretty(&render::tenant(currency, customer))?)?;
-        self.add_list("ledger", async |page| billing.ledger(id, page).await, render::transfer)?;
+        self.add_records("ledger", async |page| billing.ledger(id, page).await, render::transfer, drop)?;
         self.add_list(
             "payments",
             async |page| billing.list_payments(id, page).await,
@@ -174,6 +175,16 @@ impl Export<'_> {
         Ok(())
     }
 
+    fn add_indexes(&mut self) -> anyhow::Result<()> {
+        let (serving, id) = (&self.app.serving, self.id);
+        for index in self.add_list("indexes", async |page| serving.list_indexes(id, page).await, render::index)? {
+            let name = index.name.parse()?;
+            let vectors = async |page: &PageRequest| serving.list_vectors(id, &name, page).await;
+            self.add_records(&format!("indexes/{name}/vectors"), vectors, |it| render::vector(it, false), drop)?;
+        }
+        Ok(())
+    }
+
     fn add_workloads(&mut self) -> anyhow::Result<()> {
         let (provisioner, id) = (&self.app.provisioner, self.id);
         self.add_list("environments", async |page| provisioner.list_environments(id, page).await, render::environment)?;
@@ -203,26 +214,38 @@ impl Export<'_> {
         Ok(())
     }
 
-    /// Writes `NAME.jsonl`. Returns the records that have files of their own, which are all but those of the logs.
+    /// Also returns the records, which may have files of their own.
     fn add_list<T, U: Serialize>(
         &mut self,
         name: &str,
         fetch: impl AsyncFn(&PageRequest) -> Result<Page<T>>,
         render: impl Fn(T) -> U,
     ) -> anyhow::Result<Vec<U>> {
+        let mut all = Vec::new();
+        self.add_records(name, fetch, render, |record| all.push(record)).map(|()| all)
+    }
+
+    /// Writes `NAME.jsonl`, a page at a time.
+    fn add_records<T, U: Serialize>(
+        &mut self,
+        name: &str,
+        fetch: impl AsyncFn(&PageRequest) -> Result<Page<T>>,
+        render: impl Fn(T) -> U,
+        mut written: impl FnMut(U),
+    ) -> anyhow::Result<()> {
         self.zip.start_file(format!("{name}.jsonl"), options(CompressionMethod::Deflated))?;
-        let (mut page, mut all) = (PageRequest { cursor: None, limit: Some(1000) }, Vec::new());
+        let mut page = PageRequest { cursor: None, limit: Some(1000) };
         while let Some(Page { items, next }) = found(self.runtime.block_on(fetch(&page)))? {
             for item in items.into_iter().map(&render) {
                 self.zip.write_all(format!("{}\n", serde_json::to_string(&item)?).as_bytes())?;
-                all.extend((!["audit", "ledger"].contains(&name)).then_some(item));
+                written(item);
             }
             page.cursor = next;
             if page.cursor.is_none() {
                 break;
             }
         }
-        Ok(all)
+        Ok(())
     }
 
     fn add_text(&mut self, name: &str, text: &[u8]) -> anyhow::Result<()> {

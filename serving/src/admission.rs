@@ -54,7 +54,26 @@ pub struct Share {
     max_tenant_bytes: usize,
 }
 
+/// A search's place among its tenant's requests. Dropping it frees the place.
+pub struct Seat(Share);
+
 impl Serving {
+    /// Checks the rate, and the number of requests under way.
+    pub fn admit_search(&self, member: &Member) -> Result<Seat> {
+        self.tenants.admit_inference(member)?;
+        let seat = Seat(self.share(member));
+        self.check_room(seat.pool.requests.fetch_add(1, SeqCst), member.limits()).map(|()| seat)
+    }
+
+    /// Checked after counting, so that a drain either waits for a request or refuses it.
+    fn check_room(&self, under_way: usize, Limits { concurrent_requests: most, .. }: Limits) -> Result<()> {
+        self.check_running()?;
+        match under_way < most as usize {
+            true => Ok(()),
+            false => Err(full(format!("this tenant has its limit of {most} concurrent requests"))),
+        }
+    }
+
     pub fn share(&self, member: &Member) -> Share {
         self.share_of(self.pool(member.tenant()))
     }
@@ -81,12 +100,8 @@ impl Serving {
             output_names: OnceLock::new(),
         }));
 
-        // Checked after counting, so that a drain either waits for this request or refuses it.
-        self.check_running()?;
-        let (tenant_limit, endpoint_limit) = (limits.concurrent_requests, permit.revision().options.max_queue);
-        if of_tenant >= tenant_limit as usize {
-            return Err(full(format!("this tenant has its limit of {tenant_limit} concurrent requests")));
-        }
+        self.check_room(of_tenant, limits)?;
+        let endpoint_limit = permit.revision().options.max_queue;
         if of_endpoint >= endpoint_limit as usize {
             return Err(full(format!("the endpoint's queue is full, with {endpoint_limit} requests")));
         }
@@ -153,6 +168,20 @@ impl Drop for Place {
         }
         self.route.pool.requests.fetch_sub(1, SeqCst);
         self.route.revision.admitted.fetch_sub(1, SeqCst);
+    }
+}
+
+impl Deref for Seat {
+    type Target = Share;
+
+    fn deref(&self) -> &Share {
+        &self.0
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        self.0.pool.requests.fetch_sub(1, SeqCst);
     }
 }
 

@@ -92,3 +92,50 @@ pub mod tuning {
 
     anser_base::entity!(TenantId);
 }
+
+pub mod index {
+    use anser_base::{IndexId, Name, TenantId};
+    use sea_orm::entity::prelude::*;
+
+    #[derive(Debug, Clone, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "indexes")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: IndexId,
+        pub tenant_id: TenantId,
+        /// Absent once it is deleted, while its vectors are being removed.
+        pub name: Option<Name>,
+        pub definition: crate::Definition,
+        /// Only those about replicas and labels apply.
+        pub options: crate::Options,
+        /// These three are sums over its vectors.
+        pub count: i64,
+        pub size_bytes: i64,
+        pub memory_bytes: i64,
+        pub created_at: DateTimeUtc,
+    }
+
+    anser_base::entity!(TenantId);
+}
+
+pub mod vector {
+    use anser_base::{IndexId, TenantId};
+    use sea_orm::entity::prelude::*;
+
+    #[derive(Debug, Clone, PartialEq, DeriveEntityModel)]
+    #[sea_orm(table_name = "vectors")]
+    pub struct Model {
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub index_id: IndexId,
+        #[sea_orm(primary_key, auto_increment = false)]
+        pub id: String,
+        pub tenant_id: TenantId,
+        pub size_bytes: i32,
+        pub memory_bytes: i32,
+        pub metadata: Option<String>,
+        pub text: Option<String>,
+        pub vector: Vec<u8>,
+    }
+
+    anser_base::entity!(TenantId);
+}

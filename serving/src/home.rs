@@ -178,6 +178,7 @@ impl Serving {
             lanes: RUN_LANES + 1,
             engine_threads,
             require_landlock: settings.require_landlock,
+            holds_index: false,
         };
         if self.driver.hardware(resources.isolation).is_remote {
             let (engines, folder) = (Path::new(ENGINES_IN_IMAGE), if resources.gpu_millis > 0 { "gpu" } else { "" });

@@ -1,4 +1,4 @@
-//! Models, the endpoints that serve them, and the path from a request to a worker and back.
+//! Models, the endpoints that serve them, vector indexes, and the path from a request to a worker and back.
 //!
 //! ```text
 //! admit -> reserve -> infer -> the tenant's pool -> batcher ==frame==> worker
@@ -15,6 +15,7 @@ mod entity;
 mod history;
 mod home;
 mod host;
+mod indexes;
 mod infer;
 mod link;
 mod metrics;
@@ -57,11 +58,12 @@ use parking_lot::{Mutex, RwLock};
 use tokio::{runtime::Handle, sync::SetOnce};
 
 pub use activity::{Activity, Census};
-pub use admission::{Interface, Permit, Share};
+pub use admission::{Interface, Permit, Seat, Share};
 pub use batcher::{Outputs, Timing};
 pub use endpoints::{Deployment, Endpoint, Traffic};
 pub use engines::{Engine, FRAMEWORK_ENDINGS, HANDLER_FILE};
 pub use history::{POINT_INTERVAL, Point, SAMPLE_INTERVAL};
+pub use indexes::{Definition, Index, IndexState, IndexStatus, NewIndex, Searches, StoredVector};
 pub use metrics::Metrics;
 pub use migration::SCHEMA;
 pub use models::{Model, ModelFile, Version};

@@ -2,7 +2,7 @@ use anser_base::schema::*;
 use sea_orm::DbErr;
 use sea_orm_migration::{SchemaManager, prelude::Table};
 
-anser_base::migrator!("serving_migrations": m001_create_tables, m002_record_lineage, m003_add_programs);
+anser_base::migrator!("serving_migrations": m001_create_tables, m002_record_lineage, m003_add_programs, m004_add_indexes);
 
 async fn m001_create_tables(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
     let columns = [uuid("id"), uuid("tenant_id"), text("name"), integer("last_version"), time("created_at")];
@@ -52,4 +52,32 @@ async fn m002_record_lineage(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
 
 async fn m003_add_programs(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
     manager.alter_table(Table::alter().table("model_versions").add_column(json_null("program")).take()).await
+}
+
+async fn m004_add_indexes(manager: &SchemaManager<'_>) -> Result<(), DbErr> {
+    let columns = [
+        uuid("id"),
+        uuid("tenant_id"),
+        text_null("name"),
+        json("definition"),
+        json("options"),
+        big_integer("count"),
+        big_integer("size_bytes"),
+        big_integer("memory_bytes"),
+        time("created_at"),
+    ];
+    let indexes = table("indexes", &["id"], columns).references("tenant_id", "tenants");
+    indexes.unique(&["tenant_id", "name"]).create(manager).await?;
+
+    let columns = [
+        uuid("index_id"),
+        text("id"),
+        uuid("tenant_id"),
+        integer("size_bytes"),
+        integer("memory_bytes"),
+        text_null("metadata"),
+        text_null("text"),
+        blob("vector"),
+    ];
+    table("vectors", &["index_id", "id"], columns).references("index_id", "indexes").create(manager).await
 }

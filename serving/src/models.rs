@@ -171,7 +171,7 @@ impl Serving {
         for tenant in owners.into_tuple().all(self.database.read()).await? {
             self.meter_storage(tenant).await;
         }
-        Ok(())
+        self.meter_all_indexes().await
     }
 }
 

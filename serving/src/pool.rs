@@ -16,6 +16,7 @@ use crate::{
     batcher::{Arrival, Job},
     home::Home,
     host::{Host, Message},
+    indexes::Shelf,
     link::Launcher,
     programs::Logs,
     revision::{Revision, State},
@@ -43,6 +44,7 @@ pub(crate) struct Pool {
     pub further_replicas: Arc<Semaphore>,
     pub tuning: tokio::sync::Mutex<()>,
     pub logs: Logs,
+    pub indexes: Shelf,
 }
 
 /// Keeps a revision loaded. Each request holds one, so a replaced revision stays until its last has ended.
@@ -66,7 +68,7 @@ pub(crate) struct Replica {
 
 impl Pool {
     pub fn new(shared: Home) -> Arc<Self> {
-        let (routes, changing, requests, bytes, tuning, logs) = Default::default();
+        let (routes, changing, requests, bytes, tuning, logs, indexes) = Default::default();
         Arc::new(Self {
             background: Arc::new(Semaphore::new(shared.launcher.config.engine_threads)),
             deploys: Semaphore::new(MAX_WAITING_DEPLOYS),
@@ -79,6 +81,7 @@ impl Pool {
             bytes,
             tuning,
             logs,
+            indexes,
         })
     }
 

@@ -62,8 +62,9 @@ impl Serving {
         Ok(())
     }
 
-    /// Removes a deleted tenant's endpoints and models.
+    /// Removes a deleted tenant's endpoints, models and indexes.
     pub async fn empty(&self, tenant: TenantId) -> Result<()> {
+        self.delete_all_indexes(tenant).await?;
         let pool = self.pool(tenant);
         let (_changing, transaction) = (pool.changing.lock().await, self.database.write_as_leader().await?);
         endpoint::Entity::delete_of(tenant).exec(&transaction).await?;

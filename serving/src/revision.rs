@@ -258,6 +258,15 @@ impl Revision {
         Err(Code::InvalidRequest.because(format!("the endpoint '{name}' {how}")))
     }
 
+    /// The length of its vectors, if it serves an embedding model.
+    pub fn embedding_width(&self) -> Result<usize> {
+        let output = self.signature.max_tokens.and(self.signature.outputs.first());
+        output.and_then(|output| (*output.wire_shape().last()?).try_into().ok()).ok_or_else(|| {
+            let advice = "deploy a folder with a tokenizer.json";
+            Code::InvalidRequest.because(format!("the endpoint '{}' serves no embedding model; {advice}", self.name))
+        })
+    }
+
     /// Those run under the leader alone.
     pub(crate) fn has_own_workers(&self) -> bool {
         !self.resources.is_empty() || self.program().is_some()

@@ -51,7 +51,7 @@ impl Scratch {
                 Ok(signature)
             }
             Reply::Control(report) => Err(reason_in(report)),
-            Reply::Ran(_) => Err(SENSELESS.into()),
+            Reply::Ran(_) | Reply::Index(_) => Err(SENSELESS.into()),
         }
     }
 
@@ -61,7 +61,7 @@ impl Scratch {
             Ok(Reply::Control(Report::Independent(timings))) => Findings::Independent(timings),
             Ok(Reply::Control(Report::Undecided)) => self.probe_from_here(tolerance).await,
             Ok(Reply::Control(report)) => Findings::Unbatchable(reason_in(report)),
-            Ok(Reply::Ran(_)) => Findings::Unbatchable(SENSELESS.into()),
+            Ok(Reply::Ran(_) | Reply::Index(_)) => Findings::Unbatchable(SENSELESS.into()),
             Err(reason) => Findings::Unbatchable(format!("the check for independent rows could not run: {reason}")),
         }
     }

@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use object_store::{buffered::BufWriter, path::Path};
 use parking_lot::Mutex;
 use sea_orm::{
-    ActiveModelTrait, ColumnTrait, ConnectionTrait, IntoActiveModel, QueryFilter, QuerySelect,
+    ActiveModelTrait, ColumnTrait, ConnectionTrait, IntoActiveModel, PaginatorTrait, QueryFilter, QuerySelect,
     sea_query::{Expr, ExprTrait},
 };
 use tokio::io::AsyncWriteExt;
@@ -64,7 +64,7 @@ pub struct Upload {
     quota_bytes: u64,
     /// The files and folders in all the paths so far.
     names: usize,
-    /// What the tenant's finished versions took up when this began.
+    /// What the tenant's finished versions and its indexes took up when this began.
     stored_bytes: u64,
     lineage: Option<Lineage>,
     kept: bool,
@@ -303,18 +303,23 @@ pub(crate) fn remove_files(blobs: &Blobs, tenant: TenantId, version: VersionId) 
 
 /// Checks that a version of `bytes` fits, and returns what the tenant stores already.
 async fn check_quotas(database: &impl ConnectionTrait, tenant: TenantId, limits: Limits, bytes: u64) -> Result<u64> {
-    let totals = version::Entity::of(tenant).select_only().expr(Expr::col(version::Column::Id).count());
-    let totals = totals.expr(Expr::col(version::Column::QuotaBytes).sum().cast_as("bigint"));
-    let (count, stored): (i64, Option<i64>) = totals.into_tuple().one(database).await?.unwrap_or_default();
-    if count >= limits.model_versions.into() {
+    if version::Entity::of(tenant).count(database).await? >= limits.model_versions.into() {
         return Err(Code::QuotaExceeded
             .because(format!("this tenant has its quota of {} model versions", limits.model_versions)));
     }
-    let stored = stored.unwrap_or(0).cast_unsigned();
+    let stored = stored_bytes(database, tenant).await?;
     check_storage(limits, stored.saturating_add(bytes)).map(|()| stored)
 }
 
-fn check_storage(limits: Limits, bytes: u64) -> Result<()> {
+/// Models and indexes share one quota.
+pub(crate) async fn stored_bytes(database: &impl ConnectionTrait, tenant: TenantId) -> Result<u64> {
+    let sum = Expr::col(version::Column::QuotaBytes).sum().cast_as("bigint");
+    let models: Option<Option<i64>> =
+        version::Entity::of(tenant).select_only().expr(sum).into_tuple().one(database).await?;
+    Ok(models.flatten().unwrap_or(0).cast_unsigned() + crate::indexes::stored_bytes(database, tenant).await?)
+}
+
+pub(crate) fn check_storage(limits: Limits, bytes: u64) -> Result<()> {
     match limits.storage_bytes {
         quota if bytes > quota => {
             Err(Code::QuotaExceeded.because(format!("this would pass the tenant's quota of {quota} stored bytes")))

@@ -10,11 +10,11 @@ use strum::{Display, EnumString, VariantArray};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Display, EnumString, VariantArray)]
 #[strum(serialize_all = "lowercase", ascii_case_insensitive)]
 pub enum Permission {
-    /// Call endpoints, and read their protocol metadata.
+    /// Call endpoints, read their protocol metadata, and search indexes.
     Infer,
-    /// See models, endpoints, workloads and their logs.
+    /// See models, endpoints, indexes, workloads and their logs.
     Read,
-    /// Upload, deploy and delete.
+    /// Upload, deploy and delete, and write to indexes.
     Deploy,
     /// Run and enter jobs and workspaces, and manage their volumes, secrets and environments.
     Run,
@@ -49,7 +49,7 @@ impl Role {
     }
 }
 
-/// A permission, written `read`, or inference on one endpoint, written `infer:NAME`.
+/// A permission, written `read`, or inference on the endpoint or index of one name, written `infer:NAME`.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(try_from = "String", into = "String")]
 pub struct Scope {

@@ -158,7 +158,21 @@ impl Tenants {
     /// Counts an inference request against the tenant's rate limit.
     pub fn admit_inference(&self, member: &Member) -> Result<()> {
         let (Some(limit), tenant) = (member.limits().rate, &member.key.tenant) else { return Ok(()) };
-        tenant.inference.admit(limit, self.clock.micros()).map(|()| self.sharing.note_admitted(tenant))
+        tenant.inference.admit(limit, self.clock.micros()).map(|()| self.sharing.note_admitted(tenant, 1))
+    }
+
+    /// For a call that has been admitted, and turns out to be `count` queries.
+    pub fn admit_batch(&self, member: &Member, count: u32) -> Result<()> {
+        let (Some(limit), tenant, more @ 1..) = (member.limits().rate, &member.key.tenant, count.saturating_sub(1))
+        else {
+            return Ok(());
+        };
+        // It would never be admitted, however long its client waited.
+        if count > limit.burst {
+            let why = format!("a batch can have {} queries, which is this tenant's burst", limit.burst);
+            return Err(Code::InvalidRequest.because(why));
+        }
+        tenant.inference.admit_many(limit, more, self.clock.micros()).map(|()| self.sharing.note_admitted(tenant, more))
     }
 
     /// Counts a refused inference request, and returns whether the tenant is getting a flood of them.

@@ -110,8 +110,14 @@ impl RateLimiter {
     }
 
     pub fn admit(&self, limit: RateLimit, now_micros: i64) -> Result<()> {
+        self.admit_many(limit, 1, now_micros)
+    }
+
+    /// All of them, or none.
+    pub fn admit_many(&self, limit: RateLimit, count: u32, now_micros: i64) -> Result<()> {
         let now = now_micros * 1000;
         let (step, latest) = limit.step_and_ceiling(now);
+        let step = step * i64::from(count);
         let admitted = self.level_at_nanos.try_update(Ordering::Relaxed, Ordering::Relaxed, |level_at| {
             Some(level_at.max(now) + step).filter(|&next| next <= latest)
         });

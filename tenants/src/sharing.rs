@@ -37,8 +37,8 @@ impl Sharing {
         }
     }
 
-    pub fn note_admitted(&self, tenant: &Arc<LiveTenant>) {
-        if self.is_on.load(Relaxed) && tenant.unreported.fetch_add(1, Relaxed) == 0 {
+    pub fn note_admitted(&self, tenant: &Arc<LiveTenant>, count: u32) {
+        if self.is_on.load(Relaxed) && tenant.unreported.fetch_add(count, Relaxed) == 0 {
             self.busy.lock().push(Arc::clone(tenant));
         }
     }

@@ -72,6 +72,11 @@ impl Billing {
         self.extend(&mut charge, [1, 0, nanos, 0, 0]).await.map(|()| charge)
     }
 
+    /// For a call that counts as several requests.
+    pub async fn reserve_requests(self: &Arc<Self>, charge: &mut Charge, more: u64) -> Result<()> {
+        self.extend(charge, [more, 0, 0, 0, 0]).await
+    }
+
     /// Adds the most tokens that the request can use. [`Charge::count`] gives back the rest.
     pub async fn reserve_tokens(self: &Arc<Self>, charge: &mut Charge, most: u64) -> Result<()> {
         self.extend(charge, [0, most, 0, 0, 0]).await

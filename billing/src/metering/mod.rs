@@ -36,6 +36,7 @@ pub(crate) struct UsageKey {
 pub enum Stored {
     Models,
     Workloads,
+    Indexes,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, FromJsonQueryResult)]

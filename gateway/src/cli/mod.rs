@@ -6,6 +6,7 @@ mod deploy;
 mod endpoints;
 mod export;
 mod hub;
+mod indexes;
 mod infer;
 mod installation;
 mod keyring;
@@ -135,6 +136,11 @@ enum ClientCommand {
     Models {
         #[command(subcommand)]
         command: Option<models::Command>,
+    },
+    /// Create, fill and search vector indexes
+    Indexes {
+        #[command(subcommand)]
+        command: Option<indexes::Command>,
     },
     #[command(flatten)]
     Workloads(workloads::Command),
@@ -312,6 +318,7 @@ impl ClientCommand {
             Self::Infer(args) => args.run(client).await,
             Self::Endpoints { command } => command.unwrap_or(endpoints::Command::List).run(client, out).await,
             Self::Models { command } => command.unwrap_or(models::Command::List).run(client, out).await,
+            Self::Indexes { command } => command.unwrap_or(indexes::Command::List).run(client, out).await,
             Self::Keys { command } => command.unwrap_or(access::KeyCommand::List).run(client, out).await,
             Self::Members { command } => command.unwrap_or(users::MemberCommand::List).run(client, out).await,
             Self::Invitations { command } => {

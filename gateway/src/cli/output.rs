@@ -53,6 +53,12 @@ pub fn progress(activity: String, bytes: u64) -> Result<ProgressBar> {
     Ok(ProgressBar::new(bytes).with_style(style).with_message(activity).with_finish(ProgressFinish::AndClear))
 }
 
+/// The same, for things that are counted.
+pub fn counter(activity: &'static str, count: u64) -> Result<ProgressBar> {
+    let style = ProgressStyle::with_template("{msg} {wide_bar} {human_pos}/{human_len} {eta}")?;
+    Ok(ProgressBar::new(count).with_style(style).with_message(activity).with_finish(ProgressFinish::AndClear))
+}
+
 pub fn spinner(activity: &'static str) -> Result<ProgressBar> {
     let spinner = ProgressBar::new_spinner().with_style(ProgressStyle::with_template("{spinner} {msg} {elapsed}")?);
     spinner.enable_steady_tick(std::time::Duration::from_millis(100));

@@ -102,6 +102,7 @@ async fn start_worker(settings: &Settings) -> Result<String> {
         lanes: 1,
         engine_threads: 1,
         require_landlock: settings.require_landlock,
+        holds_index: false,
     };
     let (ours, theirs) = UnixStream::pair()?;
     ours.shutdown(Shutdown::Write)?;

@@ -16,6 +16,7 @@ mod peer;
 mod pipe;
 pub mod portal;
 pub mod render;
+pub mod search;
 mod servers;
 mod tf_serving;
 mod transfer;
@@ -104,6 +105,7 @@ pub async fn serve(
 fn routes(config: &mut ServiceConfig) {
     config.map(|config| config.service(shortcut("/v2/models", "/infer", web::to(oip::call))));
     config.map(|config| config.service(shortcut("/v1/models", ":predict", web::to(tf_serving::call))));
+    config.map(|config| config.service(Vec::from(search::shortcuts())));
     config.service(scope("/v2").configure(oip::routes));
     config.service(scope("/v1/models").configure(tf_serving::routes));
     config.service(scope("/openai/v1").configure(openai::routes));

@@ -37,7 +37,7 @@ pub fn call<S: Service<ServiceRequest, Response = ServiceResponse, Error = Error
         request.headers_mut().insert(ID_HEADER, id);
     }
     // The gateway that it came through counts it.
-    let may_be_passed_on = matches!(api, Api::Management | Api::Openai | Api::Server);
+    let may_be_passed_on = matches!(api, Api::Management | Api::Openai | Api::Server | Api::Search);
     let (is_counted, handler) =
         (!may_be_passed_on || !super::peer::is_from_peer(request.request()), next.call(request));
     async move {

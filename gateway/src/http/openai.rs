@@ -103,7 +103,7 @@ async fn create_embeddings(app: Data<App>, request: HttpRequest, payload: Payloa
     let (permit, charge) = app.admit(&member, &model, None, Interface::Tensors).await?;
     drop(arriving);
     permit.hold(texts.data().len())?;
-    let width = width(permit.revision()).ok_or_else(|| not_for_embeddings(&model))?;
+    let width = permit.revision().embedding_width()?;
     if form.dimensions.is_some_and(|wanted| !(1..=width).contains(&wanted)) {
         return Err(Code::InvalidRequest.because(format!("'dimensions' must be from 1 to {width}")).into());
     }
@@ -124,7 +124,7 @@ async fn create_embeddings(app: Data<App>, request: HttpRequest, payload: Payloa
 #[get("/models")]
 async fn list_openai_models(app: Data<App>, request: HttpRequest) -> Reply {
     let member = auth::member(&app, &request)?;
-    let models: Vec<_> = app.describe_all(&member)?.iter().filter_map(|revision| model(&member, revision)).collect();
+    let models: Vec<_> = app.describe_all(&member)?.iter().filter_map(|it| model(&member, it).ok()).collect();
     Ok(HttpResponse::Ok().json(json!({"object": "list", "data": models})))
 }
 
@@ -137,23 +137,13 @@ async fn list_openai_models(app: Data<App>, request: HttpRequest) -> Reply {
 #[get("/models/{name}")]
 async fn get_openai_model(app: Data<App>, request: HttpRequest, name: Path<String>) -> Reply {
     let member = auth::member(&app, &request)?;
-    let found = model(&member, &*app.describe(&member, &name, None)?);
-    Ok(HttpResponse::Ok().json(found.ok_or_else(|| not_for_embeddings(&name))?))
+    Ok(HttpResponse::Ok().json(model(&member, &*app.describe(&member, &name, None)?)?))
 }
 
-/// The length of an embedding model's vectors.
-fn width(revision: &Revision) -> Option<usize> {
-    revision.signature.max_tokens?;
-    revision.signature.outputs.first()?.wire_shape().last().and_then(|&width| width.try_into().ok())
-}
-
-fn model(member: &Member, revision: &Revision) -> Option<Value> {
+fn model(member: &Member, revision: &Revision) -> Result<Value, Error> {
+    if revision.interface() != Interface::OpenAi {
+        revision.embedding_width()?;
+    }
     let (created, owner) = (revision.deployed_at.timestamp(), member.tenant_name());
-    let is_listed = width(revision).is_some() || revision.interface() == Interface::OpenAi;
-    is_listed.then(|| json!({"id": revision.name, "object": "model", "created": created, "owned_by": owner}))
-}
-
-fn not_for_embeddings(name: &str) -> Error {
-    Code::InvalidRequest
-        .because(format!("the endpoint '{name}' serves no embedding model; deploy a folder with a tokenizer.json"))
+    Ok(json!({"id": revision.name, "object": "model", "created": created, "owned_by": owner}))
 }

@@ -128,7 +128,8 @@ fn add_conventions(path: &str, method: &str, operation: &mut Operation) {
         .content(media_type, Content::new(Some(Ref::from_schema_name(schema))));
     operation.responses.responses.insert("default".into(), error.build().into());
 
-    if method == "POST" && Protocol::of(path) == Protocol::Management && !super::api::is_entrance(path) {
+    let is_repeatable = super::api::is_entrance(path) || super::search::is_search(path);
+    if method == "POST" && Protocol::of(path) == Protocol::Management && !is_repeatable {
         let key = ParameterBuilder::new()
             .name("Idempotency-Key")
             .parameter_in(ParameterIn::Header)

@@ -88,7 +88,7 @@ pub async fn answer(
 }
 
 /// A body that keeps its request's place for as long as it is being sent.
-fn holding(permit: Permit, mut rest: Bytes) -> BoxBody {
+pub fn holding(permit: impl Sized + 'static, mut rest: Bytes) -> BoxBody {
     if rest.len() <= PIECE_BYTES {
         return BoxBody::new(rest);
     }

@@ -5,7 +5,7 @@ pub mod triton;
 
 use std::{ops::Range, sync::Arc, time::Duration};
 
-use anser_base::{Code, Result};
+use anser_base::{Code, Error, Result};
 use anser_billing::Charge;
 use anser_serving::{Generation, Interface, Outputs, Permit, Revision, State};
 use anser_tenants::{Caller, Member, Permission};
@@ -54,11 +54,17 @@ impl App {
             let charge = self.serving.reserve(member, &permit).await?;
             Ok((permit, charge))
         };
-        let admitted = admit.await;
-        if admitted.is_err() && self.tenants.is_flooding(member) {
+        match admit.await {
+            Ok(admitted) => Ok(admitted),
+            Err(refusal) => Err(self.slow_a_flood(member, refusal).await),
+        }
+    }
+
+    pub async fn slow_a_flood(&self, member: &Member, refusal: Error) -> Error {
+        if self.tenants.is_flooding(member) {
             Box::pin(tokio::time::sleep(Duration::from_millis(fastrand::u64(FLOOD_PAUSE_MILLIS)))).await;
         }
-        admitted
+        refusal
     }
 
     /// Runs the model. Dropping the future abandons the request, which then neither runs nor is billed.
@@ -121,7 +127,7 @@ pub fn check_ready(revision: &Revision) -> Result<()> {
     }
 }
 
-pub fn invalid(BadRequest(message): BadRequest) -> anser_base::Error {
+pub fn invalid(BadRequest(message): BadRequest) -> Error {
     Code::InvalidRequest.because(message)
 }
 

@@ -108,6 +108,12 @@ pub async fn lead(app: &Arc<App>) {
         *app.health.workloads.lock() = census;
         empty_deleted_tenants(app).await
     });
+    chores.every(SAMPLE_INTERVAL, async |app| {
+        app.serving.scale_indexes();
+        Ok(())
+    });
+    chores.every(30 * SECOND, async |app| app.serving.open_standing_indexes().await);
+    chores.every(5 * SECOND, async |app| app.serving.sweep_indexes().await);
     chores.every(Duration::from_mins(2), async |app| app.provisioner.publish_logs().await);
     chores.every(Duration::from_mins(10), async |app| {
         app.provisioner.forget_old_archives().await.and(cluster::election::remove_stray_workers(app).await)

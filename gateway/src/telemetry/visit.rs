@@ -27,6 +27,7 @@ pub enum Api {
     TfServing,
     Openai,
     Server,
+    Search,
     Management,
     Other,
 }
@@ -59,6 +60,7 @@ impl Api {
             [b'/', b'v', b'1', ..] => Self::TfServing,
             _ if path.starts_with("/openai/") => Self::Openai,
             _ if path.starts_with("/servers/") => Self::Server,
+            _ if crate::http::search::is_search(path) => Self::Search,
             _ if path.starts_with("/api/") => Self::Management,
             _ => Self::Other,
         }

@@ -2,6 +2,7 @@
 
 mod billing_calls;
 mod calls;
+mod index_calls;
 mod training_calls;
 mod transport;
 pub mod types;

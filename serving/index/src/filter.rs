@@ -12,9 +12,10 @@ use crate::metadata::{Term, values_of};
 const MAX_DEPTH: usize = 8;
 const MAX_CONDITIONS: usize = 100;
 const MAX_VALUES: usize = 10_000;
+const MAX_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Filter(pub(crate) Node);
+pub(crate) struct Filter(pub Node);
 
 #[derive(Clone, Debug, PartialEq)]
 pub(crate) enum Node {
@@ -29,10 +30,14 @@ pub(crate) enum Node {
 
 #[derive(Debug, PartialEq, Eq, thiserror::Error)]
 pub enum BadFilter {
-    #[error("a filter can have {MAX_CONDITIONS} conditions, {MAX_VALUES} values and {MAX_DEPTH} levels")]
+    #[error(
+        "a filter can have {MAX_CONDITIONS} conditions, {MAX_VALUES} values, {MAX_DEPTH} levels and {MAX_BYTES} bytes"
+    )]
     TooLarge,
     #[error("a filter must be an object, such as {{\"lang\": \"en\"}}")]
     NotAnObject,
+    #[error("the filter is not JSON with finite numbers: {0}")]
+    Unreadable(String),
     #[error(
         "{0:.80} is no operator here; a field takes $eq, $ne, $in, $nin, $gt, $gte, $lt, $lte and $exists, and filters are joined by $and, $or and $not"
     )]
@@ -42,8 +47,12 @@ pub enum BadFilter {
 }
 
 impl Filter {
-    pub fn parse(json: &Value) -> Result<Self, BadFilter> {
-        Parser::default().filter(json, 1).map(Self)
+    pub fn parse(json: &[u8]) -> Result<Self, BadFilter> {
+        if json.len() > MAX_BYTES {
+            return Err(BadFilter::TooLarge);
+        }
+        let json = serde_json::from_slice(json).map_err(|error| BadFilter::Unreadable(error.to_string()))?;
+        Parser::default().filter(&json, 1).map(Self)
     }
 }
 

@@ -1,12 +1,18 @@
-//! The vectors, which usearch holds, and the two ways to find the nearest.
+//! The vectors, and the two ways to find the nearest.
+//!
+//! Linking a vector into usearch's graph takes as long as several searches. So a new one first waits outside it,
+//! where a scan finds it, and neither a large write nor a cold start keeps searches waiting.
 
 use roaring::RoaringBitmap;
-use usearch::{IndexOptions, MetricKind, ScalarKind, VectorType};
+use usearch::{IndexOptions, MetricKind};
 
-use crate::{Metric, Space, Storage, space::Point};
+use crate::{
+    Metric, Space, Storage,
+    scalar::{Half, Scalar, dot, squared_distance},
+};
 
 pub(crate) type Key = u32;
-type Result<T> = std::result::Result<T, cxx::Exception>;
+pub(crate) type Result<T> = std::result::Result<T, cxx::Exception>;
 
 const LINKS: usize = 16;
 const BUILD_EXPANSION: usize = 128;
@@ -14,119 +20,122 @@ const FIRST_CAPACITY: usize = 1024;
 
 pub(crate) struct Neighbour {
     pub key: Key,
-    /// A cosine, a product or a distance.
-    pub score: f32,
+    /// Less is nearer: a negated cosine or product, or the square of a distance.
+    pub distance: f32,
 }
 
-pub(crate) struct Graph {
-    vectors: usearch::Index,
-    kind: MetricKind,
+/// A [`Graph`] of any type of value.
+pub(crate) trait Vectors {
+    fn insert(&mut self, key: Key, packed: &[u8]);
+    fn remove(&mut self, key: Key) -> Result<()>;
+    fn unlinked(&self) -> &RoaringBitmap;
+    fn link_one(&mut self) -> Result<()>;
+    /// Approximate, among those that are linked, with `expansion` candidates in hand.
+    fn walk(&self, to: &[f32], count: usize, expansion: usize, among: Option<&RoaringBitmap>)
+    -> Result<Vec<Neighbour>>;
+    /// The distance of each. usearch's own exact search takes no filter.
+    fn scan(&self, to: &[f32], among: &RoaringBitmap) -> Result<Vec<Neighbour>>;
 }
 
-impl Graph {
-    pub fn new(space: Space) -> Result<Self> {
-        let kind = match (space.metric, space.storage) {
-            (Metric::Cosine, Storage::I8) => MetricKind::Cos,
-            // Other points under cosine have the length 1, and a product is a third of the work.
-            (Metric::Cosine | Metric::Dot, _) => MetricKind::IP,
-            (Metric::L2, _) => MetricKind::L2sq,
+pub(crate) fn new(space: Space) -> Result<Box<dyn Vectors>> {
+    Ok(match space.storage {
+        Storage::F32 => Box::new(Graph::<f32>::new(space)?),
+        Storage::F16 => Box::new(Graph::<Half>::new(space)?),
+        Storage::I8 => Box::new(Graph::<i8>::new(space)?),
+    })
+}
+
+struct Graph<T> {
+    space: Space,
+    distance: fn(&[T], &[T]) -> f32,
+    linked: usearch::Index,
+    /// By key. Each is freed when usearch has its copy.
+    waiting: Vec<Option<Box<[T]>>>,
+    unlinked: RoaringBitmap,
+}
+
+impl<T: Scalar> Graph<T> {
+    fn new(space: Space) -> Result<Self> {
+        let distance: fn(&[T], &[T]) -> f32 = match (space.metric, space.storage) {
+            (Metric::Cosine, Storage::I8) => |a, b| -dot(a, b) / (dot(a, a) * dot(b, b)).sqrt(),
+            // Other points under cosine have the length 1.
+            (Metric::Cosine | Metric::Dot, _) => |a, b| -dot(a, b),
+            (Metric::L2, _) => squared_distance,
         };
-        let quantization = match space.storage {
-            Storage::F32 => ScalarKind::F32,
-            Storage::F16 => ScalarKind::F16,
-            Storage::I8 => ScalarKind::I8,
-        };
-        let options = IndexOptions {
+        let mut linked = usearch::Index::new(&IndexOptions {
             dimensions: space.dimension,
-            metric: kind,
-            quantization,
+            metric: MetricKind::L2sq,
+            quantization: T::KIND,
             connectivity: LINKS,
             expansion_add: BUILD_EXPANSION,
             ..Default::default()
-        };
-        Ok(Self { vectors: usearch::Index::new(&options)?, kind })
+        })?;
+        #[expect(unsafe_code)]
+        // SAFETY: usearch passes whole vectors of the type and dimension above, which it keeps during the call.
+        let point =
+            move |start: *const T::Foreign| unsafe { std::slice::from_raw_parts(start.cast(), space.dimension) };
+        linked.change_metric::<T::Foreign>(Box::new(move |a, b| distance(point(a), point(b))));
+        Ok(Self { space, distance, linked, waiting: Vec::new(), unlinked: RoaringBitmap::new() })
     }
+}
 
-    pub fn insert(&mut self, key: Key, point: &Point) -> Result<()> {
-        if self.vectors.size() >= self.vectors.capacity() {
-            self.vectors.reserve_capacity_and_threads((self.vectors.size() * 3 / 2).max(FIRST_CAPACITY), 1)?;
+impl<T: Scalar> Vectors for Graph<T> {
+    fn insert(&mut self, key: Key, packed: &[u8]) {
+        if self.waiting.len() <= key as usize {
+            self.waiting.resize(key as usize + 1, None);
         }
-        match point {
-            Point::Floats(values) => self.vectors.add(key.into(), values),
-            Point::Bytes(values) => self.vectors.add(key.into(), values),
+        self.waiting[key as usize] = Some(match self.space.storage {
+            // These are stored as they were given.
+            Storage::F32 => self.space.point(&self.space.unpack(packed)),
+            Storage::F16 | Storage::I8 => T::unpack(packed).collect(),
+        });
+        self.unlinked.insert(key);
+    }
+
+    fn remove(&mut self, key: Key) -> Result<()> {
+        self.waiting[key as usize] = None;
+        if self.unlinked.remove(key) { Ok(()) } else { self.linked.remove(key.into()).map(drop) }
+    }
+
+    fn unlinked(&self) -> &RoaringBitmap {
+        &self.unlinked
+    }
+
+    fn link_one(&mut self) -> Result<()> {
+        let Some(key) = self.unlinked.min() else { return Ok(()) };
+        if self.linked.size() >= self.linked.capacity() {
+            self.linked.reserve_capacity_and_threads((self.linked.size() * 3 / 2).max(FIRST_CAPACITY), 1)?;
         }
+        self.unlinked.remove(key);
+        self.waiting[key as usize].take().map_or(Ok(()), |point| self.linked.add(key.into(), T::foreign(&point)))
     }
 
-    pub fn remove(&mut self, key: Key) -> Result<()> {
-        self.vectors.remove(key.into()).map(drop)
-    }
-
-    /// Approximate, with `expansion` candidates in hand. It gives no scores: usearch takes a product from 1, which
-    /// loses the digits of a small one.
-    pub fn walk(
-        &mut self,
-        point: &Point,
+    fn walk(
+        &self,
+        to: &[f32],
         count: usize,
         expansion: usize,
         among: Option<&RoaringBitmap>,
-    ) -> Result<RoaringBitmap> {
-        self.vectors.change_expansion_search(expansion);
-        let is_wanted = |key| among.is_none_or(|keys| keys.contains(key as Key));
-        let found = match point {
-            Point::Floats(values) => self.vectors.filtered_search(values, count, is_wanted),
-            Point::Bytes(values) => self.vectors.filtered_search(values, count, is_wanted),
+    ) -> Result<Vec<Neighbour>> {
+        self.linked.change_expansion_search(expansion);
+        let point = self.space.point::<T>(to);
+        let found = match among {
+            Some(keys) => self.linked.filtered_search(T::foreign(&point), count, |key| keys.contains(key as Key)),
+            None => self.linked.search(T::foreign(&point), count),
         }?;
-        Ok(found.keys.into_iter().map(|key| key as Key).collect())
+        let pairs = found.keys.into_iter().zip(found.distances);
+        Ok(pairs.map(|(key, distance)| Neighbour { key: key as Key, distance }).collect())
     }
 
-    /// Exact. usearch's own exact search takes no filter.
-    pub fn scan(&self, point: &Point, count: usize, among: &RoaringBitmap) -> Result<Vec<Neighbour>> {
-        let mut all = match point {
-            Point::Floats(values) => self.scores(values, among),
-            Point::Bytes(values) => self.scores(values, among),
-        }?;
-        let sign = if self.kind == MetricKind::L2sq { 1.0 } else { -1.0 };
-        let order =
-            |a: &Neighbour, b: &Neighbour| (sign * a.score).total_cmp(&(sign * b.score)).then(a.key.cmp(&b.key));
-        if count < all.len() {
-            all.select_nth_unstable_by(count, order);
-            all.truncate(count);
-        }
-        all.sort_unstable_by(order);
-        Ok(all)
-    }
-
-    fn scores<T: VectorType + Copy + Into<f32>>(&self, query: &[T], keys: &RoaringBitmap) -> Result<Vec<Neighbour>> {
-        let (mut other, query_square) = (query.to_vec(), dot(query, query));
+    fn scan(&self, to: &[f32], among: &RoaringBitmap) -> Result<Vec<Neighbour>> {
+        let (point, mut copy) = (self.space.point::<T>(to), vec![T::default(); self.space.dimension]);
         let neighbour = |key: Key| {
-            self.vectors.get(key.into(), &mut other)?;
-            let score = match self.kind {
-                MetricKind::L2sq => sum_of(query, &other, |a, b| (a - b) * (a - b)).sqrt(),
-                MetricKind::Cos => dot(query, &other) / (query_square * dot(&other, &other)).sqrt(),
-                _ => dot(query, &other),
+            let other = match &self.waiting[key as usize] {
+                Some(other) => other,
+                None => self.linked.get(key.into(), T::foreign_mut(&mut copy)).map(|_| &copy[..])?,
             };
-            Ok(Neighbour { key, score })
+            Ok(Neighbour { key, distance: (self.distance)(&point, other) })
         };
-        keys.iter().map(neighbour).collect()
+        among.iter().map(neighbour).collect()
     }
-}
-
-fn dot<T: Copy + Into<f32>>(a: &[T], b: &[T]) -> f32 {
-    sum_of(a, b, |a, b| a * b)
-}
-
-/// In lanes, as the compiler will not reorder one sum of floats to vectorise it.
-fn sum_of<T: Copy + Into<f32>>(a: &[T], b: &[T], term: impl Fn(f32, f32) -> f32) -> f32 {
-    const LANES: usize = 16;
-
-    let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut sums = [0.0; LANES];
-    let mut add = |a: &[T], b: &[T]| {
-        for ((sum, &a), &b) in sums.iter_mut().zip(a).zip(b) {
-            *sum += term(a.into(), b.into());
-        }
-    };
-    a_chunks.iter().zip(b_chunks).for_each(|(a, b)| add(a, b));
-    add(a_rest, b_rest);
-    sums.iter().sum()
 }

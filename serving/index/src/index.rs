@@ -3,32 +3,13 @@
 use std::{collections::HashMap, sync::Arc};
 
 use crate::{
-    BadVector, Filter, Metadata, Space,
-    graph::{Graph, Key, Neighbour},
+    BadQuery, Item, Metadata, Metric, Query, Space,
+    graph::{self, Key, Neighbour, Vectors},
     postings::Postings,
 };
 
-const MAX_ID_BYTES: usize = 512;
-const MAX_WRITE_ITEMS: usize = 10_000;
-const MAX_K: usize = 1000;
-const MAX_EXPANSION: usize = 4096;
-const DEFAULT_EXPANSION: usize = 96;
 /// About how many vectors a walk of the graph compares, for each candidate that it keeps.
 const STEPS_PER_CANDIDATE: u64 = 16;
-
-pub struct Item {
-    pub id: String,
-    pub vector: Vec<f32>,
-    pub metadata: Metadata,
-}
-
-pub struct Query<'a> {
-    pub vector: &'a [f32],
-    pub k: usize,
-    pub filter: Option<&'a Filter>,
-    /// The candidates that an approximate search keeps. More are slower, and miss fewer.
-    pub expansion: Option<usize>,
-}
 
 #[derive(Debug)]
 pub struct Hit<'a> {
@@ -36,26 +17,23 @@ pub struct Hit<'a> {
     /// The cosine or the dot product, where more is nearer, or the Euclidean distance.
     pub score: f32,
     pub metadata: &'a Metadata,
+    pub text: Option<&'a str>,
 }
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    #[error("{what} must be from 1 to {most}")]
-    OutOfRange { what: &'static str, most: usize },
-    #[error("item {position} needs an id of 1 to {MAX_ID_BYTES} bytes, with no control characters")]
-    Id { position: usize },
-    #[error("the vector of item {position}, {id:?}, is refused: {fault}")]
-    Vector { position: usize, id: String, fault: BadVector },
-    #[error("the query's vector is refused: {0}")]
-    Query(BadVector),
-    /// Such as a lack of memory. The index may then hold a part of a write, and must be made anew.
+    #[error(transparent)]
+    Query(#[from] BadQuery),
+    #[error("a vector was not packed for this index")]
+    Foreign,
+    /// Such as a lack of memory. The index may then lack an item, and must be made anew.
     #[error("the index has failed: {0}")]
     Library(#[from] cxx::Exception),
 }
 
 pub struct Index {
     space: Space,
-    graph: Graph,
+    vectors: Box<dyn Vectors>,
     postings: Postings,
     keys: HashMap<Arc<str>, Key>,
     /// By key. Those that are free are used again, which keeps the bitmaps dense.
@@ -66,47 +44,34 @@ pub struct Index {
 struct Entry {
     id: Arc<str>,
     metadata: Metadata,
-}
-
-impl Space {
-    /// Whether an index would take this write. It takes all of one, or none.
-    pub fn check_write(self, items: &[Item]) -> Result<(), Error> {
-        check_range("the number of items in a write", items.len(), MAX_WRITE_ITEMS)?;
-        for (position, Item { id, vector, .. }) in items.iter().enumerate() {
-            if !(1..=MAX_ID_BYTES).contains(&id.len()) || id.contains(char::is_control) {
-                return Err(Error::Id { position });
-            }
-            self.check(vector).map_err(|fault| Error::Vector { position, id: id.clone(), fault })?;
-        }
-        Ok(())
-    }
+    text: Option<Box<str>>,
 }
 
 impl Index {
     pub fn new(space: Space) -> Result<Self, Error> {
-        let (graph, postings) = (Graph::new(space)?, Postings::default());
-        Ok(Self { space, graph, postings, keys: HashMap::new(), entries: Vec::new(), free_keys: Vec::new() })
+        let (postings, keys, entries, free_keys) = Default::default();
+        Ok(Self { space, vectors: graph::new(space)?, postings, keys, entries, free_keys })
     }
 
     pub fn count(&self) -> usize {
         self.keys.len()
     }
 
-    /// Each item replaces any that has its id, also one earlier in the same write.
-    pub fn upsert(&mut self, items: Vec<Item>) -> Result<(), Error> {
-        self.space.check_write(&items)?;
-        for Item { id, vector, metadata } in items {
-            self.delete(&id)?;
-            let key = self.free_keys.pop().unwrap_or_else(|| {
-                self.entries.push(None);
-                self.entries.len() as Key - 1
-            });
-            self.graph.insert(key, &self.space.point(&vector))?;
-            self.postings.insert(key, &metadata);
-            let id = Arc::from(id);
-            self.keys.insert(Arc::clone(&id), key);
-            self.entries[key as usize] = Some(Entry { id, metadata });
+    /// Replaces any item with the same id. Searches find it at once, by a scan until [`Self::link_one`] gets to it.
+    pub fn upsert(&mut self, Item { id, vector, metadata, text }: Item) -> Result<(), Error> {
+        if vector.len() != self.space.packed_bytes() {
+            return Err(Error::Foreign);
         }
+        self.delete(&id)?;
+        let key = self.free_keys.pop().unwrap_or_else(|| {
+            self.entries.push(None);
+            self.entries.len() as Key - 1
+        });
+        self.vectors.insert(key, &vector);
+        self.postings.insert(key, &metadata);
+        let id = Arc::from(id);
+        self.keys.insert(Arc::clone(&id), key);
+        self.entries[key as usize] = Some(Entry { id, metadata, text: text.map(Into::into) });
         Ok(())
     }
 
@@ -116,39 +81,59 @@ impl Index {
         if let Some(entry) = self.entries[key as usize].take() {
             self.postings.remove(key, &entry.metadata);
         }
-        self.graph.remove(key)?;
+        self.vectors.remove(key)?;
         self.free_keys.push(key);
         Ok(true)
     }
 
+    /// How many items are not in the graph yet.
+    pub fn unlinked(&self) -> u64 {
+        self.vectors.unlinked().len()
+    }
+
+    pub fn link_one(&mut self) -> Result<(), Error> {
+        Ok(self.vectors.link_one()?)
+    }
+
     /// The nearest first. There are fewer than `k` only if fewer match.
-    pub fn search(&mut self, query: &Query) -> Result<Vec<Hit<'_>>, Error> {
-        let k = check_range("k", query.k, MAX_K)?;
-        let expansion =
-            check_range("the expansion", query.expansion.unwrap_or(DEFAULT_EXPANSION), MAX_EXPANSION)?.max(k);
-        self.space.check(query.vector).map_err(Error::Query)?;
-        let point = self.space.point(query.vector);
-        let filtered = query.filter.map(|filter| self.postings.matching(&filter.0));
-        let matching = filtered.as_ref().unwrap_or(self.postings.all());
+    pub fn search(&self, query: &Query) -> Result<Vec<Hit<'_>>, Error> {
+        let (filter, &Query { ref vector, k, expansion, .. }) = (query.checked(self.space)?, query);
+        let filtered = filter.map(|filter| self.postings.matching(&filter.0));
+        let (matching, unlinked) = (filtered.as_ref().unwrap_or(self.postings.all()), self.vectors.unlinked());
 
         // Deleted nodes stay in the graph, and are walked through as those that a filter refuses are.
-        let walks = is_worth_a_walk(matching.len(), self.entries.len() as u64, expansion as u64);
-        let found = walks.then(|| self.graph.walk(&point, k, expansion, filtered.as_ref())).transpose()?;
-        // A walk can come back short, from among many copies of one vector.
-        let candidates = found.as_ref().filter(|keys| keys.len() == k as u64).unwrap_or(matching);
-        let hits = self.graph.scan(&point, k, candidates)?.into_iter().filter_map(|Neighbour { key, score }| {
-            let Entry { id, metadata } = self.entries.get(key as usize)?.as_ref()?;
-            Some(Hit { id, score, metadata })
-        });
-        Ok(hits.collect())
+        let (waiting, nodes) = (matching & unlinked, self.entries.len() as u64 - unlinked.len());
+        let walks = is_worth_a_walk(matching.len() - waiting.len(), nodes, expansion.max(k) as u64);
+        let walked = walks.then(|| self.vectors.walk(vector, k, expansion.max(k), filtered.as_ref())).transpose()?;
+        let (mut found, rest) = match walked {
+            // A walk can come back short, from among many copies of one vector.
+            Some(found) if found.len() == k => (found, &waiting),
+            _ => (Vec::new(), matching),
+        };
+        if !rest.is_empty() {
+            found.extend(self.vectors.scan(vector, rest)?);
+        }
+        Ok(nearest(found, k).into_iter().filter_map(|neighbour| self.hit(&neighbour)).collect())
     }
+
+    fn hit(&self, &Neighbour { key, distance }: &Neighbour) -> Option<Hit<'_>> {
+        let Entry { id, metadata, text } = self.entries.get(key as usize)?.as_ref()?;
+        let score = if self.space.metric == Metric::L2 { distance.sqrt() } else { 0.0 - distance };
+        Some(Hit { id, score, metadata, text: text.as_deref() })
+    }
+}
+
+fn nearest(mut all: Vec<Neighbour>, count: usize) -> Vec<Neighbour> {
+    let order = |a: &Neighbour, b: &Neighbour| a.distance.total_cmp(&b.distance).then(a.key.cmp(&b.key));
+    if count < all.len() {
+        all.select_nth_unstable_by(count, order);
+        all.truncate(count);
+    }
+    all.sort_unstable_by(order);
+    all
 }
 
 /// A scan compares each match once, and a walk grows longer as matches grow rarer among the nodes.
 fn is_worth_a_walk(matches: u64, nodes: u64, expansion: u64) -> bool {
     matches * matches > expansion * STEPS_PER_CANDIDATE * nodes
-}
-
-fn check_range(what: &'static str, value: usize, most: usize) -> Result<usize, Error> {
-    (1..=most).contains(&value).then_some(value).ok_or(Error::OutOfRange { what, most })
 }

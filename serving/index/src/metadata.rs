@@ -5,6 +5,10 @@ use serde_json::{Map, Value};
 
 const MAX_BYTES: usize = 32 << 10;
 const MAX_FIELDS: usize = 64;
+/// Escapes and white space can make the text that is sent this much longer than the one that is kept.
+const MAX_SENT_BYTES: usize = 8 * MAX_BYTES;
+/// What a value that no other item has costs in the postings, beyond its text.
+const TERM_BYTES: usize = 100;
 
 /// As its JSON text, which takes a fraction of a parsed object's memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -14,6 +18,8 @@ pub struct Metadata(Option<Box<str>>);
 pub enum BadMetadata {
     #[error("the metadata is over the limit of {MAX_FIELDS} fields or {MAX_BYTES} bytes")]
     TooLarge,
+    #[error("the metadata must be a JSON object with finite numbers")]
+    NotAnObject,
     #[error("the metadata's field {0:?} must be a string, a number, a boolean or a list of those")]
     Nested(String),
     #[error("the metadata's field {0:?} starts with $, as only a filter's operators do")]
@@ -46,8 +52,12 @@ impl Term {
 
 impl Metadata {
     /// A null is kept, but counts as absent.
-    pub fn new(fields: &Map<String, Value>) -> Result<Self, BadMetadata> {
-        let text = Value::from(fields.clone()).to_string();
+    pub fn parse(json: &[u8]) -> Result<Self, BadMetadata> {
+        if json.len() > MAX_SENT_BYTES {
+            return Err(BadMetadata::TooLarge);
+        }
+        let object: Value = serde_json::from_slice(json).map_err(|_| BadMetadata::NotAnObject)?;
+        let (fields, text) = (object.as_object().ok_or(BadMetadata::NotAnObject)?, object.to_string());
         if fields.len() > MAX_FIELDS || text.len() > MAX_BYTES {
             return Err(BadMetadata::TooLarge);
         }
@@ -62,13 +72,29 @@ impl Metadata {
         Ok(Self((!fields.is_empty()).then(|| text.into())))
     }
 
+    /// Takes back what [`Self::stored`] gave.
+    pub fn from_stored(json: Option<String>) -> Self {
+        Self(json.map(Into::into))
+    }
+
+    pub fn stored(&self) -> Option<&str> {
+        self.0.as_deref()
+    }
+
+    pub(crate) fn posted_bytes(&self) -> usize {
+        self.stored().map_or(0, str::len) + self.terms().map(|(_, terms)| TERM_BYTES * terms.len()).sum::<usize>()
+    }
+
     pub fn as_json(&self) -> &str {
         self.0.as_deref().unwrap_or("{}")
     }
 
+    pub fn fields(&self) -> Map<String, Value> {
+        serde_json::from_str(self.as_json()).unwrap_or_default()
+    }
+
     pub(crate) fn terms(&self) -> impl Iterator<Item = (String, Vec<Term>)> {
-        let fields: Map<_, _> = serde_json::from_str(self.as_json()).unwrap_or_default();
-        fields.into_iter().map(|(name, value)| (name, values_of(&value).iter().filter_map(Term::of).collect()))
+        self.fields().into_iter().map(|(name, value)| (name, values_of(&value).iter().filter_map(Term::of).collect()))
     }
 }
 

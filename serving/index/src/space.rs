@@ -2,9 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::Error;
+use crate::scalar::{Half, Scalar};
 
-const MAX_DIMENSION: usize = 8192;
 /// Sums of squares of such values still fit an `f32`.
 const LARGEST_F32: f32 = 1e15;
 const LARGEST_F16: f32 = 65504.0;
@@ -28,11 +27,11 @@ pub enum Storage {
     I8,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Space {
-    pub(crate) dimension: usize,
-    pub(crate) metric: Metric,
-    pub(crate) storage: Storage,
+    pub dimension: usize,
+    pub metric: Metric,
+    pub storage: Storage,
 }
 
 #[derive(Debug, PartialEq, thiserror::Error)]
@@ -49,19 +48,8 @@ pub enum BadVector {
     NotAByte { position: usize, value: f32 },
 }
 
-/// A vector that has been checked, and scaled if its metric ignores the scale.
-pub(crate) enum Point {
-    Floats(Vec<f32>),
-    Bytes(Vec<i8>),
-}
-
 impl Space {
-    pub fn new(dimension: usize, metric: Metric, storage: Storage) -> Result<Self, Error> {
-        match dimension {
-            1..=MAX_DIMENSION => Ok(Self { dimension, metric, storage }),
-            _ => Err(Error::OutOfRange { what: "the dimension", most: MAX_DIMENSION }),
-        }
-    }
+    pub const MAX_DIMENSION: usize = 8192;
 
     pub fn check(self, vector: &[f32]) -> Result<(), BadVector> {
         if vector.len() != self.dimension {
@@ -86,22 +74,43 @@ impl Space {
         fault.map_or(Ok(()), Err)
     }
 
-    /// Of a vector that has passed [`Self::check`].
-    pub(crate) fn point(self, vector: &[f32]) -> Point {
+    /// The form in which a vector is stored: its values, little-endian. That is a released format.
+    pub fn pack(self, vector: &[f32]) -> Result<Vec<u8>, BadVector> {
+        self.check(vector)?;
+        Ok(match self.storage {
+            Storage::F32 => f32::pack(vector),
+            Storage::F16 => Half::pack(&self.point(vector)),
+            Storage::I8 => i8::pack(&self.point(vector)),
+        })
+    }
+
+    pub fn unpack(self, packed: &[u8]) -> Vec<f32> {
+        match self.storage {
+            Storage::F32 => f32::unpack(packed).collect(),
+            Storage::F16 => Half::unpack(packed).map(Scalar::widen).collect(),
+            Storage::I8 => i8::unpack(packed).map(Scalar::widen).collect(),
+        }
+    }
+
+    pub(crate) fn packed_bytes(self) -> usize {
+        self.dimension
+            * match self.storage {
+                Storage::F32 => size_of::<f32>(),
+                Storage::F16 => size_of::<Half>(),
+                Storage::I8 => size_of::<i8>(),
+            }
+    }
+
+    /// What is compared, of a vector that has passed [`Self::check`]. It is scaled if the metric ignores the scale.
+    pub(crate) fn point<T: Scalar>(self, vector: &[f32]) -> Box<[T]> {
         // In f64, where the square of no f32 overflows or vanishes.
         let values = || vector.iter().copied().map(f64::from);
-        match (self.metric, self.storage) {
-            // usearch would scale by the length, which leaves about four bits for each of 384 values.
-            (Metric::Cosine, Storage::I8) => {
-                let scale = 127.0 / values().map(f64::abs).fold(0.0, f64::max);
-                Point::Bytes(values().map(|it| (it * scale).round() as i8).collect())
-            }
-            (Metric::Cosine, _) => {
-                let scale = values().map(|it| it * it).sum::<f64>().sqrt().recip();
-                Point::Floats(values().map(|it| (it * scale) as f32).collect())
-            }
-            (_, Storage::I8) => Point::Bytes(values().map(|it| it as i8).collect()),
-            _ => Point::Floats(vector.to_vec()),
-        }
+        let scale = match (self.metric, self.storage) {
+            // Scaling by the length would leave about four bits for each of 384 values.
+            (Metric::Cosine, Storage::I8) => 127.0 / values().map(f64::abs).fold(0.0, f64::max),
+            (Metric::Cosine, _) => values().map(|it| it * it).sum::<f64>().sqrt().recip(),
+            _ => 1.0,
+        };
+        values().map(|it| T::narrow((it * scale) as f32)).collect()
     }
 }

@@ -7,22 +7,36 @@ use crate::*;
 
 const METRICS: [Metric; 3] = [Metric::Cosine, Metric::Dot, Metric::L2];
 
-fn index(dimension: usize, metric: Metric, storage: Storage) -> Index {
-    Index::new(Space::new(dimension, metric, storage).unwrap()).unwrap()
+/// An index, written to as a worker's is.
+struct Held(Index, Space);
+
+fn index(dimension: usize, metric: Metric, storage: Storage) -> Held {
+    let space = Space { dimension, metric, storage };
+    Held(Index::new(space).unwrap(), space)
+}
+
+impl Held {
+    fn put(&mut self, id: impl ToString, vector: &[f32], fields: Value) {
+        let item = Item::new(id.to_string(), Some(fields.to_string().as_bytes()), None).unwrap();
+        self.0.upsert(Item { vector: self.1.pack(vector).unwrap(), ..item }).unwrap();
+    }
+
+    fn link(&mut self, count: u64) {
+        (0..count).for_each(|_| self.0.link_one().unwrap());
+    }
+
+    fn search(&self, vector: &[f32], k: usize, filter: Value) -> Vec<(String, f32)> {
+        self.0.search(&query(vector, k, filter)).unwrap().iter().map(|hit| (hit.id.into(), hit.score)).collect()
+    }
+}
+
+fn query(vector: &[f32], k: usize, filter: Value) -> Query {
+    let filter = (!filter.is_null()).then(|| filter.to_string().into());
+    Query { vector: vector.into(), k, filter, expansion: Query::DEFAULT_EXPANSION }
 }
 
 fn metadata(json: Value) -> Result<Metadata, BadMetadata> {
-    Metadata::new(json.as_object().unwrap())
-}
-
-fn item(id: impl ToString, vector: &[f32], fields: Value) -> Item {
-    Item { id: id.to_string(), vector: vector.into(), metadata: metadata(fields).unwrap() }
-}
-
-fn search(index: &mut Index, vector: &[f32], k: usize, filter: Value) -> Vec<(String, f32)> {
-    let filter = (!filter.is_null()).then(|| Filter::parse(&filter).unwrap());
-    let hits = index.search(&Query { vector, k, filter: filter.as_ref(), expansion: None }).unwrap();
-    hits.iter().map(|hit| (hit.id.into(), hit.score)).collect()
+    Metadata::parse(json.to_string().as_bytes())
 }
 
 fn ids(hits: Vec<(String, f32)>) -> String {
@@ -58,16 +72,17 @@ fn every_metric_and_storage_finds_the_nearest_with_their_scores_by_scan_and_by_w
     for (metric, storage) in
         METRICS.into_iter().flat_map(|it| [Storage::F32, Storage::F16, Storage::I8].map(|s| (it, s)))
     {
-        let (mut random, mut index) = (Rng::with_seed(1), index(19, metric, storage));
-        let vectors: BTreeMap<_, _> = (0..2000).map(|id| (id, whole_numbers(&mut random, 19))).collect();
-        index.upsert(vectors.iter().map(|(id, vector)| item(id, vector, json!({"n": id}))).collect()).unwrap();
+        let (mut random, mut index) = (Rng::with_seed(1), index(35, metric, storage));
+        let vectors: BTreeMap<_, _> = (0..2500).map(|id| (id, whole_numbers(&mut random, 35))).collect();
+        vectors.iter().for_each(|(id, vector)| index.put(id, vector, json!({"n": id})));
 
-        for below in [2000, 100] {
+        for (below, to_link) in [(2500, 0), (2500, 1800), (2500, 700), (100, 0)] {
+            index.link(to_link);
             let mut found = 0;
             for _ in 0..10 {
-                let query = whole_numbers(&mut random, 19);
+                let query = whole_numbers(&mut random, 35);
                 let nearest = true_nearest(metric, &query, vectors.range(..below));
-                for (id, score) in search(&mut index, &query, 10, json!({"n": {"$lt": below}})) {
+                for (id, score) in index.search(&query, 10, json!({"n": {"$lt": below}})) {
                     let expected = true_score(metric, &query, &vectors[&id.parse().unwrap()]);
                     assert!((score - expected).abs() < 0.01, "{metric:?} {storage:?}: {score} for {expected}");
                     found += usize::from(nearest.contains(&id));
@@ -75,6 +90,7 @@ fn every_metric_and_storage_finds_the_nearest_with_their_scores_by_scan_and_by_w
             }
             assert!(found >= 95, "{metric:?} {storage:?} among {below}: {found} of 100");
         }
+        assert_eq!(index.0.unlinked(), 0);
     }
 }
 
@@ -85,22 +101,24 @@ fn after_any_writes_and_deletes_a_search_sees_only_what_is_there_now() {
     for step in 1..=20_000 {
         let (id, vector, colour) = (random.usize(..5000), whole_numbers(&mut random, 8), random.u8(..4));
         if random.u8(..4) == 0 {
-            assert_eq!(index.delete(&id.to_string()).unwrap(), vectors.remove(&id).is_some());
+            assert_eq!(index.0.delete(&id.to_string()).unwrap(), vectors.remove(&id).is_some());
         } else {
-            index.upsert(vec![item(id, &vector, json!({"colour": colour}))]).unwrap();
+            index.put(id, &vector, json!({"colour": colour}));
             vectors.insert(id, vector.clone());
             colours.insert(id, colour);
         }
+        // It falls behind, and catches up.
+        index.link(if step % 2000 < 500 { 0 } else { 2 });
         if step % 200 == 0 {
             let is_wanted = |id: &usize| (colours[id] == colour) == (step % 400 == 0);
             let filter = json!({"colour": {if step % 400 == 0 { "$eq" } else { "$ne" }: colour}});
             let nearest = true_nearest(Metric::L2, &vector, vectors.iter().filter(|(id, _)| is_wanted(id)));
-            for (id, score) in search(&mut index, &vector, 10, filter) {
+            for (id, score) in index.search(&vector, 10, filter) {
                 let number = id.parse().unwrap();
                 assert!(is_wanted(&number) && score == true_score(Metric::L2, &vector, &vectors[&number]));
                 found += usize::from(nearest.contains(&id));
             }
-            assert_eq!(index.count(), vectors.len());
+            assert_eq!(index.0.count(), vectors.len());
         }
     }
     assert!(found >= 990, "{found} of 1000");
@@ -110,23 +128,25 @@ fn after_any_writes_and_deletes_a_search_sees_only_what_is_there_now() {
 fn an_index_that_is_emptied_can_be_filled_again() {
     let mut index = index(1, Metric::L2, Storage::F32);
     for round in [0.0, 0.5] {
-        assert_eq!(search(&mut index, &[0.0], 3, Value::Null), []);
-        index.upsert((0..3000u16).map(|id| item(id, &[f32::from(id) + round], json!({}))).collect()).unwrap();
-        assert_eq!(search(&mut index, &[7.0], 1, Value::Null)[0].1, round);
-        assert!((0..3000).all(|id| index.delete(&id.to_string()).unwrap()));
+        assert_eq!(index.search(&[0.0], 3, Value::Null), []);
+        (0..3000u16).for_each(|id| index.put(id, &[f32::from(id) + round], json!({})));
+        index.link(3000);
+        assert_eq!(index.search(&[7.0], 1, Value::Null)[0].1, round);
+        assert!((0..3000).all(|id| index.0.delete(&id.to_string()).unwrap()));
     }
 }
 
 #[test]
 fn copies_of_one_vector_still_fill_an_answer() {
     let mut index = index(2, Metric::Cosine, Storage::F32);
-    index.upsert((0..3000).map(|id| item(id, &[1.0, 1.0], json!({}))).collect()).unwrap();
+    (0..3000).for_each(|id| index.put(id, &[1.0, 1.0], json!({})));
+    index.link(3000);
 
-    assert_eq!(search(&mut index, &[1.0, 0.0], 96, Value::Null).len(), 96);
+    assert_eq!(index.search(&[1.0, 0.0], 96, Value::Null).len(), 96);
 }
 
 #[test]
-fn a_write_with_one_bad_item_is_refused_whole_and_names_it() {
+fn a_bad_vector_is_refused_with_its_cause() {
     for (metric, storage, bad, words) in [
         (Metric::Dot, Storage::F32, &[1.0][..], "it has 1 values, but the index's dimension is 2"),
         (Metric::L2, Storage::F32, &[1.0, f32::NAN], "its value at 1 is NaN"),
@@ -137,31 +157,39 @@ fn a_write_with_one_bad_item_is_refused_whole_and_names_it() {
         (Metric::Dot, Storage::I8, &[0.5, 0.0], "whole numbers"),
         (Metric::L2, Storage::I8, &[0.0, 128.0], "whole numbers"),
     ] {
-        let mut index = index(2, metric, storage);
-        let write = vec![item("good", &[1.0, 2.0], json!({})), item("bad", bad, json!({}))];
+        let index = index(2, metric, storage);
 
-        let message = index.upsert(write).unwrap_err().to_string();
-
-        assert!(message.contains("item 1, \"bad\"") && message.contains(words), "{message}");
-        assert_eq!(index.count(), 0);
-        let query = Query { vector: bad, k: 1, filter: None, expansion: None };
-        assert!(index.search(&query).unwrap_err().to_string().contains(words));
+        assert!(index.1.pack(bad).unwrap_err().to_string().contains(words), "{words}");
+        assert!(index.0.search(&query(bad, 1, Value::Null)).unwrap_err().to_string().contains(words));
     }
 }
 
 #[test]
-fn ids_counts_and_metadata_have_limits() {
-    let mut index = index(1, Metric::Dot, Storage::F32);
-    for id in [String::new(), "a\n".into(), "a".repeat(513)] {
-        assert!(matches!(index.upsert(vec![item(id, &[1.0], json!({}))]), Err(Error::Id { position: 0 })));
+fn vectors_are_stored_in_a_form_that_never_changes() {
+    for (metric, storage, packed, read) in [
+        (Metric::Cosine, Storage::F32, &[0, 0, 0x40, 0x40, 0, 0, 0x80, 0xc0][..], [3.0, -4.0]),
+        (Metric::Dot, Storage::F16, &[0, 0x42, 0, 0xc4], [3.0, -4.0]),
+        (Metric::Cosine, Storage::F16, &[0xcd, 0x38, 0x66, 0xba], [0.600_097_66, -0.799_804_7]),
+        (Metric::L2, Storage::I8, &[3, 0xfc], [3.0, -4.0]),
+        (Metric::Cosine, Storage::I8, &[95, 0x81], [95.0, -127.0]),
+    ] {
+        let space = Space { dimension: 2, metric, storage };
+        assert_eq!((space.pack(&[3.0, -4.0]).unwrap(), space.unpack(packed)), (packed.into(), read.into()));
     }
-    let too_many = (0..10_001).map(|id| item(id, &[1.0], json!({}))).collect();
-    assert!(matches!(index.upsert(too_many), Err(Error::OutOfRange { most: 10_000, .. })));
-    for (k, expansion) in [(0, None), (1001, None), (1, Some(4097))] {
-        let result = index.search(&Query { vector: &[1.0], k, filter: None, expansion });
-        assert!(matches!(result, Err(Error::OutOfRange { .. })));
+}
+
+#[test]
+fn ids_texts_counts_and_metadata_have_limits() {
+    for id in [String::new(), "a\n".into(), "..".into(), "a".repeat(513)] {
+        assert_eq!(Item::new(id, None, None), Err(BadItem::Id));
     }
-    assert!([0, 8193].iter().all(|&it| Space::new(it, Metric::Dot, Storage::F32).is_err()));
+    for text in [String::new(), "a\0".into(), "a".repeat((32 << 10) + 1)] {
+        assert_eq!(Item::new("a".into(), None, Some(text)), Err(BadItem::Text));
+    }
+    for (k, expansion, fault) in [(0, 1, BadQuery::K), (1001, 1, BadQuery::K), (1, 4097, BadQuery::Expansion)] {
+        assert_eq!(Query { expansion, ..query(&[], k, Value::Null) }.check_terms(), Err(fault));
+    }
+    assert_eq!(metadata(json!([1])), Err(BadMetadata::NotAnObject));
     assert_eq!(metadata(json!({"a": "a".repeat(32 << 10)})), Err(BadMetadata::TooLarge));
     assert_eq!(metadata(json!({"a": [{"b": 1}]})), Err(BadMetadata::Nested("a".into())));
     assert_eq!(metadata(json!({"$or": 1})), Err(BadMetadata::Reserved("$or".into())));
@@ -171,18 +199,20 @@ fn ids_counts_and_metadata_have_limits() {
 fn cosine_takes_vectors_of_any_length() {
     for storage in [Storage::F32, Storage::F16, Storage::I8] {
         let mut index = index(2, Metric::Cosine, storage);
-        index.upsert(vec![item("a", &[1e-44, 0.0], json!({})), item("b", &[0.0, f32::MAX], json!({}))]).unwrap();
+        index.put("a", &[1e-44, 0.0], json!({}));
+        index.put("b", &[0.0, f32::MAX], json!({}));
 
-        assert_eq!(search(&mut index, &[0.0, 1e-30], 2, Value::Null), [("b".into(), 1.0), ("a".into(), 0.0)]);
+        assert_eq!(index.search(&[0.0, 1e-30], 2, Value::Null), [("b".into(), 1.0), ("a".into(), 0.0)]);
     }
 }
 
 #[test]
 fn small_dot_products_keep_their_order_and_their_scores() {
     let mut index = index(1, Metric::Dot, Storage::F32);
-    index.upsert(vec![item("a", &[1e-5], json!({})), item("b", &[2e-5], json!({}))]).unwrap();
+    index.put("a", &[1e-5], json!({}));
+    index.put("b", &[2e-5], json!({}));
 
-    assert_eq!(search(&mut index, &[1e-5], 2, Value::Null), [("b".into(), 2e-5 * 1e-5), ("a".into(), 1e-5 * 1e-5)]);
+    assert_eq!(index.search(&[1e-5], 2, Value::Null), [("b".into(), 2e-5 * 1e-5), ("a".into(), 1e-5 * 1e-5)]);
 }
 
 #[test]
@@ -194,8 +224,7 @@ fn a_filter_that_matches_fewer_than_k_returns_exactly_those() {
         json!({"lang": "en", "year": "unknown", "tags": [], "day": "2026-02-01"}),
         json!({"lang": null, "year": true}),
     ];
-    let items = ('a'..).zip(fields).map(|(id, fields)| item(id, &[id as u8 as f32], fields));
-    index.upsert(items.collect()).unwrap();
+    ('a'..).zip(fields).for_each(|(id, fields)| index.put(id, &[id as u8 as f32], fields));
 
     for (filter, expected) in [
         (json!({}), "abcd"),
@@ -220,12 +249,13 @@ fn a_filter_that_matches_fewer_than_k_returns_exactly_those() {
         (json!({"absent": 1}), ""),
         (json!({"$or": [{"lang": "de"}, {"$and": [{"lang": "en"}, {"$not": {"tags": "x"}}]}]}), "bc"),
     ] {
-        assert_eq!(ids(search(&mut index, &[0.0], 10, filter.clone())), expected, "{filter}");
+        assert_eq!(ids(index.search(&[0.0], 10, filter.clone())), expected, "{filter}");
     }
 
-    index.upsert(vec![item('a', &[0.0], json!({"tags": "x"})), item('a', &[200.0], json!({"lang": "de"}))]).unwrap();
-    assert_eq!(ids(search(&mut index, &[0.0], 10, json!({"$or": [{"lang": "de"}, {"tags": "x"}]}))), "ba");
-    assert_eq!(ids(search(&mut index, &[0.0], 10, json!({"tags": "x"}))), "");
+    index.put('a', &[0.0], json!({"tags": "x"}));
+    index.put('a', &[200.0], json!({"lang": "de"}));
+    assert_eq!(ids(index.search(&[0.0], 10, json!({"$or": [{"lang": "de"}, {"tags": "x"}]}))), "ba");
+    assert_eq!(ids(index.search(&[0.0], 10, json!({"tags": "x"}))), "");
 }
 
 #[test]
@@ -244,7 +274,7 @@ fn a_senseless_filter_is_refused_with_its_cause() {
         (json!({"$or": vec![json!({}); 101]}), "100 conditions"),
         ((0..8).fold(json!({}), |inner, _| json!({"$not": inner})), "8 levels"),
     ] {
-        let message = Filter::parse(&filter).unwrap_err().to_string();
+        let message = query(&[], 1, filter).check_terms().unwrap_err().to_string();
         assert!(message.contains(words), "{message}");
     }
 }

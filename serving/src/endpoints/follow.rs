@@ -27,6 +27,7 @@ impl Serving {
     /// With a relay, endpoints that have resources or run code are left to the leader. It holds from the next [`Self::catch_up`].
     pub fn set_relay(&self, relay: Option<Arc<dyn Relay>>) {
         *self.relay.write() = relay;
+        self.forget_indexes();
     }
 
     /// Notes which of these tenants, or of all, have endpoints that are not as the database has them.

@@ -10,7 +10,7 @@ use tokio::sync::{
     oneshot::{self, error::TryRecvError},
 };
 
-use self::policy::{Observation, Policy};
+pub(crate) use self::policy::{Observation, Policy};
 use crate::{
     Interface, Metrics, Revision, Serving,
     history::Counts,
@@ -21,7 +21,7 @@ use crate::{
 /// How many further replicas one tenant may have in all.
 pub(crate) const MAX_FURTHER_REPLICAS: usize = 16;
 /// With no maximum set, as many replicas as there are threads for a model, up to this.
-const DEFAULT_MAX_REPLICAS: u32 = 4;
+pub(crate) const DEFAULT_MAX_REPLICAS: u32 = 4;
 /// After a further replica has failed, so many ticks pass before another is tried.
 const TICKS_AFTER_FAILURE: u32 = 30;
 

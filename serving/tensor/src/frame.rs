@@ -26,6 +26,7 @@ const MAX_CONTROL_BYTES: usize = 1 << 20;
 
 const CONTROL: u16 = 0;
 const BATCH: u16 = 1;
+const INDEX: u16 = 2;
 /// In a tensor's first byte, beside its datatype: its name comes next.
 const NAMED: u8 = 0x80;
 
@@ -58,6 +59,9 @@ pub struct WorkerConfig {
     /// How many threads share one run.
     pub engine_threads: usize,
     pub require_landlock: bool,
+    /// It then runs no model, and takes only the frames of [`encode_for_index`].
+    #[serde(default)]
+    pub holds_index: bool,
 }
 
 /// Within [`WorkerConfig::xgboost`].
@@ -99,6 +103,7 @@ pub enum Control {
 pub enum Reply {
     Control(Report),
     Ran(BatchResult),
+    Index(Bytes),
 }
 
 #[derive(Debug, PartialEq, Serialize, Deserialize)]
@@ -194,6 +199,11 @@ pub fn encode_run<'a>(
     });
 }
 
+/// Appends a frame to or from the worker of a vector index, whose messages are that crate's.
+pub fn encode_for_index(id: FrameId, out: &mut Vec<u8>, message: impl FnOnce(&mut Vec<u8>)) {
+    put_frame(out, INDEX, id, message);
+}
+
 impl Command {
     pub fn decode(header: Header, mut payload: Bytes) -> Result<Self, FrameError> {
         if header.kind != BATCH {
@@ -208,6 +218,7 @@ impl Reply {
     pub fn encode(&self, id: FrameId, out: &mut Vec<u8>) {
         match self {
             Self::Control(report) => put_control(out, id, report),
+            Self::Index(message) => encode_for_index(id, out, |out| out.put_slice(message)),
             Self::Ran(result) => put_frame(out, BATCH, id, |out| {
                 out.put_u32_le(result.runs);
                 out.put_u64_le(result.engine_time.as_nanos() as u64);
@@ -218,8 +229,10 @@ impl Reply {
     }
 
     pub fn decode(header: Header, mut payload: Bytes) -> Result<Self, FrameError> {
-        if header.kind != BATCH {
-            return get_control(header, &payload).map(Self::Control);
+        match header.kind {
+            BATCH => {}
+            INDEX => return Ok(Self::Index(payload)),
+            _ => return get_control(header, &payload).map(Self::Control),
         }
         Ok(Self::Ran(BatchResult {
             runs: payload.try_get_u32_le()?,

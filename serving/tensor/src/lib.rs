@@ -19,6 +19,7 @@ mod tensor;
 mod testing;
 pub mod text;
 pub mod tf_serving;
+pub mod vectors;
 
 pub use compare::Difference;
 pub use datatype::Datatype;

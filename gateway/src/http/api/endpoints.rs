@@ -66,10 +66,7 @@ async fn deploy_endpoint(by: Can<Deploy>, app: Data<App>, name: Path<String>, bo
         isolation,
         labels,
     } = body.0;
-    let labels = labels
-        .into_iter()
-        .map(|(name, value)| Ok((name.try_into()?, value)))
-        .collect::<anser_base::Result<Vec<_>>>()?;
+    let labels = super::labels(labels)?;
     let (cpu_millis, gpu_millis) = (thousandths("cpu", cpu)?, thousandths("gpu", gpu)?);
     let gpu_type = gpu_type.map(TryInto::try_into).transpose()?;
     let traffic = match (canary_percent, shadow_percent) {

@@ -18,7 +18,10 @@ use anser_tenants::{
 use bytes::Bytes;
 use serde_json::{Value, json};
 
-use super::multipart::{Form, Receiver};
+use super::{
+    indexes,
+    multipart::{Form, Receiver},
+};
 use crate::{
     http::{body, error::Problem},
     server::App,
@@ -26,6 +29,8 @@ use crate::{
 
 /// Before routing, a request's own `match_pattern` ignores guards, and so finds the workspaces' origins.
 static UPLOAD: LazyLock<ResourceDef> = LazyLock::new(|| ResourceDef::new(super::models::UPLOAD_ROUTE));
+static VECTOR_WRITE: LazyLock<ResourceDef> = LazyLock::new(|| ResourceDef::new(indexes::WRITE_ROUTE));
+static VECTOR_DELETION: LazyLock<ResourceDef> = LazyLock::new(|| ResourceDef::new(indexes::DELETE_ROUTE));
 
 /// Names the call for a handler that stores it along with its effect.
 #[derive(Clone)]
@@ -42,8 +47,8 @@ pub async fn run_once(
 
     // An upload is too large to hold, so a repeat of one is compared with the first as it arrives.
     let is_upload = UPLOAD.is_match(request.path());
-    let body = if is_upload { Bytes::new() } else { peek_body(&mut request).await? };
-    let call = [request.path().as_bytes(), b"\n", &body].concat();
+    let body = if is_upload { Bytes::new() } else { peek_body(app, caller, &mut request).await? };
+    let call = [request.path().as_bytes(), b"\n", &{ body }].concat();
     let claim = match app.tenants.replays.begin(caller, key.as_bytes(), &call).await.map_err(Problem)? {
         Attempt::First(claim) => claim,
         Attempt::Repeat(Reply { status, body }) => {
@@ -55,6 +60,7 @@ pub async fn run_once(
             return Ok(request.into_response(response.body(body)));
         }
     };
+    drop(call);
     request.extensions_mut().insert(Reference(claim.reference()));
 
     // A call that failed did nothing, so it may be tried again.
@@ -70,9 +76,15 @@ pub async fn run_once(
 }
 
 /// Reads the body and leaves it for the handler.
-async fn peek_body(request: &mut ServiceRequest) -> Result<Bytes, Problem> {
+async fn peek_body(app: &App, caller: &Caller, request: &mut ServiceRequest) -> Result<Bytes, Problem> {
     let (head, payload) = request.parts_mut();
-    let body = body::read(head, payload, body::MAX_JSON_BYTES, |_| Ok(())).await?;
+    let (limit, share) = match caller {
+        Caller::Member(by) if VECTOR_WRITE.is_match(head.path()) => (indexes::max_write_bytes(app), Some(by)),
+        Caller::Member(by) if VECTOR_DELETION.is_match(head.path()) => (indexes::MAX_DELETION_BYTES, Some(by)),
+        _ => (body::MAX_JSON_BYTES, None),
+    };
+    let share = share.map(|member| app.serving.share(member));
+    let body = body::read(head, payload, limit, |bytes| share.iter().try_for_each(|share| share.hold(bytes))).await?;
     request.set_payload(body.clone().into());
     Ok(body)
 }

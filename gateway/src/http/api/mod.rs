@@ -6,6 +6,7 @@ mod endpoints;
 mod export;
 mod gate;
 mod idempotency;
+mod indexes;
 mod installation;
 mod models;
 mod multipart;
@@ -14,11 +15,13 @@ mod tuning;
 mod users;
 mod workloads;
 
+use std::collections::BTreeMap;
+
 use actix_web::{
     HttpResponse,
     web::{PathConfig, QueryConfig},
 };
-use anser_base::{Code, Page, PageRequest};
+use anser_base::{Code, Name, Page, PageRequest};
 use anser_client::types::{List, PageQuery};
 pub use gate::{gate, is_entrance};
 use serde::Serialize;
@@ -42,6 +45,7 @@ pub fn routes(config: &mut ServiceConfig) {
     billing::routes(config);
     endpoints::routes(config);
     export::routes(config);
+    indexes::routes(config);
     installation::routes(config);
     models::routes(config);
     operator::routes(config);
@@ -62,6 +66,10 @@ fn thousandths(name: &str, amount: Option<f64>) -> anser_base::Result<Option<u32
         }
         millis => Ok(millis.map(|millis| millis.round() as u32)),
     }
+}
+
+fn labels(given: BTreeMap<String, String>) -> anser_base::Result<Vec<(Name, String)>> {
+    given.into_iter().map(|(name, value)| Ok((name.try_into()?, value))).collect()
 }
 
 fn page(PageQuery { cursor, limit }: PageQuery) -> PageRequest {

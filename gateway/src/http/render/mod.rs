@@ -2,6 +2,7 @@
 
 mod billing;
 mod files;
+mod indexes;
 mod serving;
 mod tenants;
 mod training;
@@ -11,6 +12,7 @@ mod workloads;
 
 pub use billing::*;
 pub use files::*;
+pub use indexes::*;
 pub use serving::*;
 pub use tenants::*;
 pub use training::*;

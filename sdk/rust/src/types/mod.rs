@@ -5,6 +5,7 @@
 mod access;
 mod account;
 mod billing;
+mod indexes;
 mod installation;
 mod invoices;
 mod plans;
@@ -20,6 +21,7 @@ mod workloads;
 pub use access::*;
 pub use account::*;
 pub use billing::*;
+pub use indexes::*;
 pub use installation::*;
 pub use invoices::*;
 pub use plans::*;
