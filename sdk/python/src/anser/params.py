@@ -136,6 +136,16 @@ class HostChange(TypedDict, total=False):
     scheduling: Required[Literal["cordoned", "draining", "open"] | str]
 
 
+class IndexChange(TypedDict, total=False):
+    """What is left out stays as it is."""
+
+    idle_timeout_seconds: int | None
+    labels: Mapping[str, str]
+    """They are added to those that there are, and an empty one is removed."""
+    max_replicas: int | None
+    min_replicas: int | None
+
+
 class KeyRotation(TypedDict, total=False):
     grace_seconds: int
     """How long the other operator keys keep working, up to 30 days. The default is 0."""
@@ -232,6 +242,24 @@ class NewEnvironment(TypedDict, total=False):
 
 class NewHost(TypedDict, total=False):
     name: Required[str]
+
+
+class NewIndex(TypedDict, total=False):
+    name: Required[str]
+    dimension: int | None
+    """From 1 to 8192. With an embeddings endpoint, the default is that of its vectors."""
+    embeddings_endpoint: str | None
+    """With one, writes and searches can give texts in place of vectors."""
+    idle_timeout_seconds: int | None
+    """How long an index with no minimum stays loaded without a call. The default is 300."""
+    labels: Mapping[str, str]
+    """Up to 16, by which usage can be grouped."""
+    max_replicas: int | None
+    """Up to 16. The default is as for an endpoint."""
+    metric: Literal["cosine", "dot", "l2"] | str | None
+    min_replicas: int | None
+    """Up to 16. With the default of 0, an idle index is unloaded."""
+    storage: Literal["f16", "f32", "i8"] | str | None
 
 
 class NewInvitation(TypedDict, total=False):
@@ -500,6 +528,29 @@ class Refund(TypedDict, total=False):
     """
 
 
+class Search(TypedDict, total=False):
+    """It needs one of `vector`, `vector_base64` and `text`."""
+
+    expansion: int | None
+    """The candidates that an approximate search keeps, up to 4096. More are slower, and miss fewer. The
+    default is 96.
+    """
+    filter: Mapping[str, Any] | None
+    """Such as `{"lang": ["en", "de"], "year": {"$gte": 2020}}`."""
+    k: int | None
+    """How many to return, up to 1000. The default is 10."""
+    text: str | None
+    """For an index that names an embeddings endpoint."""
+    vector: Sequence[float] | None
+    vector_base64: str | None
+    """The values as little-endian 32-bit floats."""
+
+
+class SearchBatch(TypedDict, total=False):
+    queries: Required[Sequence[Search]]
+    """1 to 1000. Each counts as a request."""
+
+
 class Setup(TypedDict, total=False):
     """What a job or a workspace runs on, and with."""
 
@@ -631,3 +682,27 @@ class TuningRequest(TypedDict, total=False):
 
 class UserUpdate(TypedDict, total=False):
     name: str | None
+
+
+class VectorDeletion(TypedDict, total=False):
+    ids: Required[Sequence[str]]
+    """1 to 10,000. One that is not there is passed over."""
+
+
+class VectorItem(TypedDict, total=False):
+    """A vector, in one of its two forms, or a text to embed. A text beside a vector is only stored."""
+
+    id: Required[str]
+    """1 to 512 bytes."""
+    metadata: Mapping[str, Any]
+    """Up to 64 fields and 32 KiB, of strings, numbers, booleans and lists of those."""
+    text: str | None
+    """Up to 32 KiB."""
+    vector: Sequence[float] | None
+    vector_base64: str | None
+    """The values as little-endian 32-bit floats, which are a quarter of the size and quicker to read."""
+
+
+class VectorWrite(TypedDict, total=False):
+    vectors: Required[Sequence[VectorItem]]
+    """1 to 10,000. Each replaces any that has its id."""

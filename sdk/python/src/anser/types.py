@@ -4,7 +4,7 @@
 from __future__ import annotations
 
 import datetime
-from typing import Literal
+from typing import Any, Literal
 
 import pydantic
 
@@ -393,6 +393,30 @@ class Image(Reply):
     name: str
     sha256: str
     user: str
+
+
+class Index(Reply):
+    count: int
+    """Of its vectors."""
+    created_at: datetime.datetime
+    dimension: int
+    idle_timeout_seconds: int
+    labels: dict[str, str]
+    max_replicas: int
+    metric: Literal["cosine", "dot", "l2"] | str
+    min_replicas: int
+    name: str
+    pending_count: int
+    """While it is building, how many vectors its graph still lacks."""
+    replicas: int
+    """Those that answer now."""
+    size_bytes: int
+    """What is metered, and counts against the quota of stored bytes."""
+    state: Literal["building", "failed", "idle", "loading", "ready"] | str
+    storage: Literal["f16", "f32", "i8"] | str
+    embeddings_endpoint: str | None = None
+    failure: str | None = None
+    """Why a replica has lately failed to load, or to build its graph."""
 
 
 class InferenceError(Reply):
@@ -863,6 +887,25 @@ class Revenue(Reply):
     tenant: str
 
 
+class SearchBatchResult(Reply):
+    results: list[SearchResult]
+    """One for each query, in order."""
+
+
+class SearchHit(Reply):
+    id: str
+    metadata: dict[str, Any]
+    score: float
+    """The cosine, the dot product or the Euclidean distance."""
+    text: str | None = None
+    """Present if the vector was written with one."""
+
+
+class SearchResult(Reply):
+    items: list[SearchHit]
+    """The nearest first. There are fewer than `k` only if fewer match."""
+
+
 class Secret(Reply):
     """No call gives its value back."""
 
@@ -1138,6 +1181,26 @@ class UserTenant(Reply):
 
     name: str
     role: Literal["billing", "developer", "owner", "viewer"] | str
+
+
+class VectorCount(Reply):
+    """How many vectors a call has written or deleted."""
+
+    count: int
+
+
+class VectorItem(Reply):
+    """A vector, in one of its two forms, or a text to embed. A text beside a vector is only stored."""
+
+    id: str
+    """1 to 512 bytes."""
+    metadata: dict[str, Any] | None = None
+    """Up to 64 fields and 32 KiB, of strings, numbers, booleans and lists of those."""
+    text: str | None = None
+    """Up to 32 KiB."""
+    vector: list[float] | None = None
+    vector_base64: str | None = None
+    """The values as little-endian 32-bit floats, which are a quarter of the size and quicker to read."""
 
 
 class Verdict(Reply):

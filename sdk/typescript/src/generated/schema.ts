@@ -624,6 +624,147 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/api/v1/indexes": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the tenant's indexes. */
+        get: operations["list_indexes"];
+        put?: never;
+        /** Create a vector index. */
+        post: operations["create_index"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/indexes/{name}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show an index. */
+        get: operations["get_index"];
+        put?: never;
+        post?: never;
+        /** Delete an index and its vectors. */
+        delete: operations["delete_index"];
+        options?: never;
+        head?: never;
+        /** Change how an index scales, or its labels. */
+        patch: operations["update_index"];
+        trace?: never;
+    };
+    "/api/v1/indexes/{name}/delete": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Delete vectors by their ids. */
+        post: operations["delete_vectors"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/indexes/{name}/rebuild": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Begin to make an index's graph anew from its stored vectors. The old one answers until then. */
+        post: operations["rebuild_index"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/indexes/{name}/search": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Find the vectors nearest to one, or to a text. It counts as a request. */
+        post: operations["search_index"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/indexes/{name}/search/batch": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Make several searches at once. Each counts as a request. */
+        post: operations["search_index_batch"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/indexes/{name}/vectors": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List an index's vectors, in the order of their ids. */
+        get: operations["list_vectors"];
+        put?: never;
+        /** Add or replace vectors, all or none. They are then durable, and the next search finds them. */
+        post: operations["write_vectors"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/api/v1/indexes/{name}/vectors/{id}": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Show a vector as it is stored. */
+        get: operations["get_vector"];
+        put?: never;
+        post?: never;
+        /** Delete a vector. */
+        delete: operations["delete_vector"];
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/api/v1/invitations": {
         parameters: {
             query?: never;
@@ -3563,6 +3704,67 @@ export interface components {
             sha256: string;
             user: string;
         };
+        Index: {
+            /**
+             * Format: int64
+             * @description Of its vectors.
+             */
+            count: number;
+            /** Format: date-time */
+            created_at: string;
+            /** Format: int32 */
+            dimension: number;
+            embeddings_endpoint?: string | null;
+            /** @description Why a replica has lately failed to load, or to build its graph. */
+            failure?: string | null;
+            /** Format: int32 */
+            idle_timeout_seconds: number;
+            labels: {
+                [key: string]: string;
+            };
+            /** Format: int32 */
+            max_replicas: number;
+            metric: components["schemas"]["IndexMetric"];
+            /** Format: int32 */
+            min_replicas: number;
+            name: string;
+            /**
+             * Format: int64
+             * @description While it is building, how many vectors its graph still lacks.
+             */
+            pending_count: number;
+            /**
+             * Format: int32
+             * @description Those that answer now.
+             */
+            replicas: number;
+            /**
+             * Format: int64
+             * @description What is metered, and counts against the quota of stored bytes.
+             */
+            size_bytes: number;
+            state: components["schemas"]["IndexState"];
+            storage: components["schemas"]["IndexStorage"];
+        };
+        /** @description What is left out stays as it is. */
+        IndexChange: {
+            /** Format: int32 */
+            idle_timeout_seconds?: number | null;
+            /** @description They are added to those that there are, and an empty one is removed. */
+            labels?: {
+                [key: string]: string;
+            };
+            /** Format: int32 */
+            max_replicas?: number | null;
+            /** Format: int32 */
+            min_replicas?: number | null;
+        };
+        /** @enum {string} */
+        IndexMetric: "cosine" | "dot" | "l2";
+        /** @enum {string} */
+        IndexState: "idle" | "loading" | "building" | "ready" | "failed";
+        /** @enum {string} */
+        IndexStorage: "f32" | "f16" | "i8";
         InferenceError: {
             /** @description As in a management call's problem. */
             code: string;
@@ -4014,6 +4216,53 @@ export interface components {
             next?: string | null;
         };
         /** @description One page of a list. */
+        List_Index: {
+            items: {
+                /**
+                 * Format: int64
+                 * @description Of its vectors.
+                 */
+                count: number;
+                /** Format: date-time */
+                created_at: string;
+                /** Format: int32 */
+                dimension: number;
+                embeddings_endpoint?: string | null;
+                /** @description Why a replica has lately failed to load, or to build its graph. */
+                failure?: string | null;
+                /** Format: int32 */
+                idle_timeout_seconds: number;
+                labels: {
+                    [key: string]: string;
+                };
+                /** Format: int32 */
+                max_replicas: number;
+                metric: components["schemas"]["IndexMetric"];
+                /** Format: int32 */
+                min_replicas: number;
+                name: string;
+                /**
+                 * Format: int64
+                 * @description While it is building, how many vectors its graph still lacks.
+                 */
+                pending_count: number;
+                /**
+                 * Format: int32
+                 * @description Those that answer now.
+                 */
+                replicas: number;
+                /**
+                 * Format: int64
+                 * @description What is metered, and counts against the quota of stored bytes.
+                 */
+                size_bytes: number;
+                state: components["schemas"]["IndexState"];
+                storage: components["schemas"]["IndexStorage"];
+            }[];
+            /** @description The `cursor` of the following page, or null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
         List_Invitation: {
             items: {
                 /** Format: date-time */
@@ -4446,6 +4695,22 @@ export interface components {
             next?: string | null;
         };
         /** @description One page of a list. */
+        List_VectorItem: {
+            items: {
+                /** @description 1 to 512 bytes. */
+                id: string;
+                /** @description Up to 64 fields and 32 KiB, of strings, numbers, booleans and lists of those. */
+                metadata?: Record<string, never>;
+                /** @description Up to 32 KiB. */
+                text?: string | null;
+                vector?: number[] | null;
+                /** @description The values as little-endian 32-bit floats, which are a quarter of the size and quicker to read. */
+                vector_base64?: string | null;
+            }[];
+            /** @description The `cursor` of the following page, or null on the last. */
+            next?: string | null;
+        };
+        /** @description One page of a list. */
         List_Verdict: {
             items: {
                 /** @description Empty if all is well. */
@@ -4739,6 +5004,37 @@ export interface components {
         };
         NewHost: {
             name: string;
+        };
+        NewIndex: {
+            /**
+             * Format: int32
+             * @description From 1 to 8192. With an embeddings endpoint, the default is that of its vectors.
+             */
+            dimension?: number | null;
+            /** @description With one, writes and searches can give texts in place of vectors. */
+            embeddings_endpoint?: string | null;
+            /**
+             * Format: int32
+             * @description How long an index with no minimum stays loaded without a call. The default is 300.
+             */
+            idle_timeout_seconds?: number | null;
+            /** @description Up to 16, by which usage can be grouped. */
+            labels?: {
+                [key: string]: string;
+            };
+            /**
+             * Format: int32
+             * @description Up to 16. The default is as for an endpoint.
+             */
+            max_replicas?: number | null;
+            metric?: components["schemas"]["IndexMetric"] | null;
+            /**
+             * Format: int32
+             * @description Up to 16. With the default of 0, an idle index is unloaded.
+             */
+            min_replicas?: number | null;
+            name: string;
+            storage?: components["schemas"]["IndexStorage"] | null;
         };
         NewInvitation: {
             email: string;
@@ -5286,6 +5582,49 @@ export interface components {
         Role: "owner" | "developer" | "viewer" | "billing";
         /** @enum {string} */
         Scheduling: "open" | "cordoned" | "draining";
+        /** @description It needs one of `vector`, `vector_base64` and `text`. */
+        Search: {
+            /**
+             * Format: int32
+             * @description The candidates that an approximate search keeps, up to 4096. More are slower, and miss fewer. The default is 96.
+             */
+            expansion?: number | null;
+            /** @description Such as `{"lang": ["en", "de"], "year": {"$gte": 2020}}`. */
+            filter?: Record<string, never> | null;
+            /**
+             * Format: int32
+             * @description How many to return, up to 1000. The default is 10.
+             */
+            k?: number | null;
+            /** @description For an index that names an embeddings endpoint. */
+            text?: string | null;
+            vector?: number[] | null;
+            /** @description The values as little-endian 32-bit floats. */
+            vector_base64?: string | null;
+        };
+        SearchBatch: {
+            /** @description 1 to 1000. Each counts as a request. */
+            queries: components["schemas"]["Search"][];
+        };
+        SearchBatchResult: {
+            /** @description One for each query, in order. */
+            results: components["schemas"]["SearchResult"][];
+        };
+        SearchHit: {
+            id: string;
+            metadata: Record<string, never>;
+            /**
+             * Format: float
+             * @description The cosine, the dot product or the Euclidean distance.
+             */
+            score: number;
+            /** @description Present if the vector was written with one. */
+            text?: string | null;
+        };
+        SearchResult: {
+            /** @description The nearest first. There are fewer than `k` only if fewer match. */
+            items: components["schemas"]["SearchHit"][];
+        };
         /** @description No call gives its value back. */
         Secret: {
             name: string;
@@ -5692,6 +6031,31 @@ export interface components {
         };
         UserUpdate: {
             name?: string | null;
+        };
+        /** @description How many vectors a call has written or deleted. */
+        VectorCount: {
+            /** Format: int64 */
+            count: number;
+        };
+        VectorDeletion: {
+            /** @description 1 to 10,000. One that is not there is passed over. */
+            ids: string[];
+        };
+        /** @description A vector, in one of its two forms, or a text to embed. A text beside a vector is only stored. */
+        VectorItem: {
+            /** @description 1 to 512 bytes. */
+            id: string;
+            /** @description Up to 64 fields and 32 KiB, of strings, numbers, booleans and lists of those. */
+            metadata?: Record<string, never>;
+            /** @description Up to 32 KiB. */
+            text?: string | null;
+            vector?: number[] | null;
+            /** @description The values as little-endian 32-bit floats, which are a quarter of the size and quicker to read. */
+            vector_base64?: string | null;
+        };
+        VectorWrite: {
+            /** @description 1 to 10,000. Each replaces any that has its id. */
+            vectors: components["schemas"]["VectorItem"][];
         };
         /** @description The result of working a tenant's books out again. */
         Verdict: {
@@ -7216,6 +7580,451 @@ export interface operations {
                 content: {
                     "application/json": components["schemas"]["List_Image"];
                 };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_indexes: {
+        parameters: {
+            query?: {
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description From 1 to 1000. The default is 100. */
+                limit?: number;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["List_Index"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    create_index: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["NewIndex"];
+            };
+        };
+        responses: {
+            /** @description Success */
+            201: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Index"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_index: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Index"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_index: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    update_index: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["IndexChange"];
+            };
+        };
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Index"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_vectors: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["VectorDeletion"];
+            };
+        };
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["VectorCount"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    rebuild_index: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Index"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    search_index: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["Search"];
+            };
+        };
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SearchResult"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    search_index_batch: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["SearchBatch"];
+            };
+        };
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["SearchBatchResult"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    list_vectors: {
+        parameters: {
+            query?: {
+                /** @description The `next` of the page before. */
+                cursor?: string;
+                /** @description From 1 to 1000. The default is 100. A page of long vectors holds fewer. */
+                limit?: number;
+                /** @description Give `vector_base64` in place of `vector`. */
+                base64?: boolean;
+            };
+            header?: never;
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["List_VectorItem"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    write_vectors: {
+        parameters: {
+            query?: never;
+            header?: {
+                /** @description A repeat of a successful call with this key, within a day, gets the first reply. */
+                "Idempotency-Key"?: string;
+            };
+            path: {
+                name: string;
+            };
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["VectorWrite"];
+            };
+        };
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["VectorCount"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    get_vector: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["VectorItem"];
+                };
+            };
+            /** @description An error */
+            default: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/problem+json": components["schemas"]["Problem"];
+                };
+            };
+        };
+    };
+    delete_vector: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path: {
+                name: string;
+                id: string;
+            };
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Success */
+            204: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content?: never;
             };
             /** @description An error */
             default: {

@@ -628,6 +628,95 @@ class Api:
         call = Call("GET", f"/api/v1/vms/{segment(name)}/tunnels/{segment(service)}")
         return self._transport.connect(call)
 
+    def list_indexes(self, *, page_size: int | None = None) -> Iterator[types.Index]:
+        """List the tenant's indexes."""
+        call = Call("GET", "/api/v1/indexes", query={"limit": page_size})
+        return self._transport.items(call, types.Index)
+
+    def create_index(
+        self, *, idempotency_key: str | None = None, **fields: Unpack[params.NewIndex]
+    ) -> types.Index:
+        """Create a vector index."""
+        call = Call("POST", "/api/v1/indexes", json=fields, idempotency_key=idempotency_key or new_key())
+        return self._transport.call(call, types.Index)
+
+    def get_index(self, name: str, /) -> types.Index:
+        """Show an index."""
+        call = Call("GET", f"/api/v1/indexes/{segment(name)}")
+        return self._transport.call(call, types.Index)
+
+    def delete_index(self, name: str, /) -> None:
+        """Delete an index and its vectors."""
+        call = Call("DELETE", f"/api/v1/indexes/{segment(name)}")
+        self._transport.send(call)
+
+    def update_index(self, name: str, /, **fields: Unpack[params.IndexChange]) -> types.Index:
+        """Change how an index scales, or its labels."""
+        call = Call("PATCH", f"/api/v1/indexes/{segment(name)}", json=fields)
+        return self._transport.call(call, types.Index)
+
+    def delete_vectors(
+        self, name: str, /, *, idempotency_key: str | None = None, **fields: Unpack[params.VectorDeletion]
+    ) -> types.VectorCount:
+        """Delete vectors by their ids."""
+        call = Call(
+            "POST",
+            f"/api/v1/indexes/{segment(name)}/delete",
+            json=fields,
+            idempotency_key=idempotency_key or new_key(),
+        )
+        return self._transport.call(call, types.VectorCount)
+
+    def rebuild_index(self, name: str, /, *, idempotency_key: str | None = None) -> types.Index:
+        """Begin to make an index's graph anew from its stored vectors. The old one answers until then."""
+        call = Call(
+            "POST", f"/api/v1/indexes/{segment(name)}/rebuild", idempotency_key=idempotency_key or new_key()
+        )
+        return self._transport.call(call, types.Index)
+
+    def search_index(self, name: str, /, **fields: Unpack[params.Search]) -> types.SearchResult:
+        """Find the vectors nearest to one, or to a text. It counts as a request."""
+        call = Call("POST", f"/api/v1/indexes/{segment(name)}/search", json=fields)
+        return self._transport.call(call, types.SearchResult)
+
+    def search_index_batch(
+        self, name: str, /, **fields: Unpack[params.SearchBatch]
+    ) -> types.SearchBatchResult:
+        """Make several searches at once. Each counts as a request."""
+        call = Call("POST", f"/api/v1/indexes/{segment(name)}/search/batch", json=fields)
+        return self._transport.call(call, types.SearchBatchResult)
+
+    def list_vectors(
+        self, name: str, /, *, base64: bool | None = None, page_size: int | None = None
+    ) -> Iterator[types.VectorItem]:
+        """List an index's vectors, in the order of their ids."""
+        call = Call(
+            "GET", f"/api/v1/indexes/{segment(name)}/vectors", query={"base64": base64, "limit": page_size}
+        )
+        return self._transport.items(call, types.VectorItem)
+
+    def write_vectors(
+        self, name: str, /, *, idempotency_key: str | None = None, **fields: Unpack[params.VectorWrite]
+    ) -> types.VectorCount:
+        """Add or replace vectors, all or none. They are then durable, and the next search finds them."""
+        call = Call(
+            "POST",
+            f"/api/v1/indexes/{segment(name)}/vectors",
+            json=fields,
+            idempotency_key=idempotency_key or new_key(),
+        )
+        return self._transport.call(call, types.VectorCount)
+
+    def get_vector(self, name: str, id: str, /) -> types.VectorItem:
+        """Show a vector as it is stored."""
+        call = Call("GET", f"/api/v1/indexes/{segment(name)}/vectors/{segment(id)}")
+        return self._transport.call(call, types.VectorItem)
+
+    def delete_vector(self, name: str, id: str, /) -> None:
+        """Delete a vector."""
+        call = Call("DELETE", f"/api/v1/indexes/{segment(name)}/vectors/{segment(id)}")
+        self._transport.send(call)
+
     def list_invitations(self, *, page_size: int | None = None) -> Iterator[types.Invitation]:
         """List the invitations that are open, newest first."""
         call = Call("GET", "/api/v1/invitations", query={"limit": page_size})
