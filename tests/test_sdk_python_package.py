@@ -16,6 +16,39 @@ from support.servers import tidied
 
 DOCUMENT = json.loads((REPOSITORY / "sdk/openapi.json").read_text())
 TRAIN = b"import os\nprint('trained')\nopen(os.environ['ANSER_OUTPUT'] + '/weights', 'w')\n"
+TABLES = b"""
+import datetime, numpy as np, pyarrow as pa, pyarrow.parquet as pq, anser
+
+indexes = anser.Client().indexes
+for name in ["docs", "copy"]:
+    indexes.create(name=name, dimension=2)
+
+def load(columns, **options):
+    pq.write_table(pa.table(columns), "in.parquet")
+    try:
+        indexes.import_file("docs", "in.parquet", **options)
+    except ValueError as error:
+        print(error)
+
+load({
+    " ID": [1.0, 2.0],
+    "Embedding": pa.array([[1, 2], [3, 4]], pa.list_(pa.float32(), 2)),
+    "text": ["a goose", ""],
+    "metadata": ['{"lang": "en"}', None],
+    "day": [datetime.date(2024, 1, 2), None],
+    "price": [np.nan, 1.5],
+    "__index_level_0__": [5, 6],
+})
+load({"key": ["k"], "emb": ["[5, 6]"], "values": [7], "metadata": [{"a": [1]}]},
+     id_column="KEY", vector_column="emb")
+load({"vector": [[7, 8]]}, row_ids=True)
+load({"vector": [[7, 8]]})
+load({"id": [1], "vector": [[1, 2]], "values": [7]})
+load({"id": [1], "point": [[1, 2]]})
+indexes.export_file("docs", "out.parquet")
+indexes.import_file("copy", "out.parquet")
+indexes.create(name="cli", dimension=2)
+"""
 
 
 def run(*command, **options):
@@ -36,7 +69,8 @@ def python(tmp_path_factory):
     output(sys.executable, "-m", "venv", folder / "venv")
     pip = [python := folder / "venv/bin/python", "-m", "pip", "--isolated"]
     output(*pip, "wheel", *offline, "--no-deps", "--wheel-dir", folder, SDK)
-    output(*pip, "install", *offline, "--no-compile", *folder.glob("anser-*-py3-none-any.whl"))
+    (wheel,) = folder.glob("anser-*-py3-none-any.whl")
+    output(*pip, "install", *offline, "--no-compile", f"{wheel}[parquet]")
     return python
 
 
@@ -69,17 +103,40 @@ def test_the_wheel_is_typed_and_licensed_and_has_the_servers_version(python):
     assert (metadata.parent / "anser/py.typed").exists()
 
 
+def test_parquet_fills_an_index_and_the_command_line_reads_its_export(python, tenant, cli, executable):
+    cli.write("project", {"main.py": TABLES})
+    folder, environment = cli.folder / "project", cli.acting_as(tenant).environment
+
+    refusals = output(python, "main.py", cwd=folder, env=environment).splitlines()
+    output(executable, "indexes", "import", "cli", "out.parquet", cwd=folder, env=environment)
+
+    assert refusals == [
+        "row 0 of in.parquet: it has no id; give id_column, row_ids or ids",
+        "both 'vector' and 'values' could be the vector; say which with vector_column",
+        "the file has only ['id', 'point']; name its vector_column or text_column",
+    ]
+    for name in ["docs", "copy", "cli"]:
+        stored = tenant.items(f"indexes/{name}/vectors")
+        assert [(it["id"], it["vector"], it.get("text"), it.get("metadata", {})) for it in stored] == [
+            ("0", [7, 8], None, {}),
+            ("1", [1, 2], "a goose", {"lang": "en", "day": "2024-01-02"}),
+            ("2", [3, 4], None, {"price": 1.5}),
+            ("k", [5, 6], None, {"a": [1], "values": 7}),
+        ]
+
+
 @only_on("sandbox")
 def test_the_manuals_examples_run(run_examples, user, cli):
     with tidied(user):
         printed = run_examples(user, REPOSITORY / "docs/python.md").splitlines()
 
     assert {"100%", "1 [-1, 64]", "trained", "hello", "classifier ready", "Hello, Ada"} <= {*printed}
+    assert "The nearest is doc-7" in printed
     assert any(it.endswith("] loaded") for it in printed)
     assert parsed((cli.folder / "project/greetings.jsonl").read_bytes()) == [
         {"id": 7, "greeting": "Hello, Bo"}
     ]
-    assert printed[-1].startswith("404 not_found") and user.billed() == 11
+    assert printed[-1].startswith("404 not_found") and user.billed() == 14
     assert b"weights" in (cli.folder / "project/output.tar").read_bytes()
     with zipfile.ZipFile(cli.folder / "project/export.zip") as archive:
         assert "models/classifier/1/model.onnx" in archive.namelist()

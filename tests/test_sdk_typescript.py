@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from support import models
+from support import encoders, models
 from support.api import Client
 from support.batches import GREETER_PROJECT, parsed
 from support.drivers import only_on
@@ -144,6 +144,7 @@ def test_the_manuals_examples_run_in_their_order(project, examples, cloud, new_u
         "] loaded\n",
         "trained\nsucceeded after",
         " s\ntrained\n",
+        "The nearest is north\n",
         "digits requests 2 0.5",
         "the balance is -1",
         "Version 2 has",
@@ -180,6 +181,12 @@ def test_tensors(project, echoes):
             given.astype(DTYPES[datatype]).astype(np.float32).tofile(project / f"{datatype}.rounded")
 
     node_tests(project, "inference", echoes)
+
+
+def test_indexes(project, tenant):
+    tenant.deploy_batched("tiny", encoders.tiny())
+
+    node_tests(project, "indexes", tenant)
 
 
 def test_retries(project, server, tenant):

@@ -2,6 +2,7 @@ import type { Api, Schemas } from "./api.js";
 import { readResults, runBatch } from "./batches.js";
 import { AnserError } from "./errors.js";
 import type { Files } from "./files.js";
+import { Indexes } from "./indexes.js";
 import { infer } from "./inference.js";
 import { runJob } from "./jobs.js";
 import { type ItemOf, listAll, type ListOptions, type ListPath } from "./lists.js";
@@ -27,12 +28,15 @@ export class Client {
   readonly url: string;
   /** Every route, typed by the OpenAPI document: `api.GET("/api/v1/jobs/{name}", { params: { path: { name } } })`. */
   readonly api: Api;
+  /** Vector indexes, and the vectors in them. */
+  readonly indexes: Indexes;
   readonly #transport: Transport;
 
   constructor(options: ClientOptions = {}) {
     this.#transport = new Transport(options);
     this.url = this.#transport.url;
     this.api = this.#transport.api;
+    this.indexes = new Indexes(this.#transport);
   }
 
   /** Runs an endpoint's model, and returns its outputs by name. A call that may have been billed is never repeated. */

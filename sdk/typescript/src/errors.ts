@@ -40,6 +40,8 @@ export class AnserError extends Error {
   readonly field: string | undefined;
   /** How many seconds the server asks to be left alone. */
   readonly retryAfter: number | undefined;
+  /** Set by `indexes.upsert`: how many vectors the writes before this one have stored. */
+  declare written?: number;
 
   constructor(status: number, code: ErrorCode, message: string, field?: string, retryAfter?: number) {
     super(message);
@@ -53,6 +55,8 @@ export class AnserError extends Error {
 /** No whole reply came, so the call may or may not have taken effect. */
 export class ConnectionError extends Error {
   override readonly name = "ConnectionError";
+  /** Set by `indexes.upsert`: how many vectors the writes before this one have stored. */
+  declare written?: number;
 
   constructor(url: string, cause: unknown) {
     super(`no answer from ${new URL(url).origin}`, { cause });
@@ -67,6 +71,17 @@ export class JobFailedError extends Error {
   constructor(job: Schemas["Workload"]) {
     super(`the job ${job.name} has not succeeded: ${job.reason ?? job.state}`);
     this.job = job;
+  }
+}
+
+/** No replica of an index could start. */
+export class IndexFailedError extends Error {
+  override readonly name = "IndexFailedError";
+  readonly index: Schemas["Index"];
+
+  constructor(index: Schemas["Index"]) {
+    super(`the index ${index.name} has failed: ${index.failure ?? "no replica could start"}`);
+    this.index = index;
   }
 }
 

@@ -20,7 +20,7 @@ export interface CallOptions {
   signal?: AbortSignal | undefined;
 }
 
-/** In bytes. `sent` starts again if the upload is repeated. */
+/** In bytes, or for an index in vectors. `sent` starts again if the upload is repeated. */
 export interface Progress {
   sent: number;
   total: number;
@@ -53,6 +53,20 @@ export interface InferOptions<Output extends string = string> extends CallOption
   version?: number | undefined;
   /** The default is all of them. */
   outputs?: readonly Output[] | undefined;
+}
+
+export interface UpsertOptions extends CallOptions {
+  /** The default is 2,000. A write also ends at 4 MiB, or at 256 texts to embed. */
+  vectorsPerWrite?: number | undefined;
+  /** Is called after each write, and counts vectors. */
+  onProgress?: ((progress: Progress) => void) | undefined;
+}
+
+export interface SearchOptions extends CallOptions, Pick<Schemas["Search"], "k" | "filter" | "expansion"> {}
+
+export interface SearchBatchOptions extends SearchOptions {
+  /** The default is 1,000. Under a rate limit, it must be within the burst. */
+  queriesPerCall?: number | undefined;
 }
 
 export interface LogOptions extends CallOptions {

@@ -16,6 +16,7 @@ const DEFAULT_RETRIES = 4;
 const OF_NO_TENANT = /^\/api\/v1\/(operator|auth|user|server)(\/|$)/;
 /** A write there may spend a link or one of few attempts at a password, and a person is waiting for it. */
 const OF_A_PERSON = /^\/api\/v1\/(auth|user)(\/|$)/;
+const SEARCH = /^\/api\/v1\/indexes\/[^/]+\/search(\/batch)?$/;
 
 export class Transport {
   readonly url: string;
@@ -60,8 +61,8 @@ export class Transport {
     const { method, headers, signal } = request;
     const path = request.url.slice(this.url.length).replace(/\?.*/, "");
     const isRead = method === "GET" || method === "HEAD";
-    // The rest is inference, which has no `Idempotency-Key` and would be billed again.
-    const isRepeatable = isRead || path.startsWith("/api/");
+    // The rest is an inference or a search, which has no `Idempotency-Key` and would be billed again.
+    const isRepeatable = isRead || (path.startsWith("/api/") && !SEARCH.test(path));
     const isPersonal = !isRead && OF_A_PERSON.test(path);
     const offer = (name: string, value: string) => {
       if (!headers.has(name)) headers.set(name, value);

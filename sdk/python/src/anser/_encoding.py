@@ -5,6 +5,8 @@ import json
 from collections.abc import Mapping, Sequence
 from decimal import Decimal
 
+import numpy as np
+
 from ._reply import Reply
 
 
@@ -21,6 +23,8 @@ def as_plain(value: object) -> object:
             return value.isoformat()
         case Decimal():
             return f"{value:f}"
+        case np.ndarray() | np.number() | np.bool_():
+            return value.tolist()
         case Reply():
             return value.model_dump(by_alias=True, exclude_unset=True)
         case Mapping():

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from .types import Workload
+    from .types import Index, Workload
 
 
 class AnserError(Exception):
@@ -13,6 +13,8 @@ class AnserError(Exception):
 
     job_name: str | None = None
     """Set when `run` has lost sight of a job, which may still be running."""
+    written: int | None = None
+    """Set when a write to an index fails: how many vectors the writes before it have stored."""
 
 
 class ConfigurationError(AnserError):
@@ -32,6 +34,17 @@ class JobFailedError(AnserError):
 
     def __str__(self) -> str:
         return f"the job {self.job.name} has not succeeded: {self.job.reason or self.job.state}"
+
+
+class IndexFailedError(AnserError):
+    """No replica of an index could start."""
+
+    def __init__(self, index: Index) -> None:
+        super().__init__(index)
+        self.index = index
+
+    def __str__(self) -> str:
+        return f"the index {self.index.name} has failed: {self.index.failure}"
 
 
 class ApiError(AnserError):

@@ -19,6 +19,7 @@ from .._retries import CutShortError, Outage
 from .._upload import Progress
 from ..errors import AnserError, ApiError, JobFailedError
 from .api import AsyncApi
+from .indexes import AsyncIndexes
 from .transport import AsyncTransport
 
 ACTIVE_STATES = ("queued", "starting", "running", "unknown", "stopping")
@@ -51,6 +52,7 @@ class AsyncClient:
         self._settings = _settings.resolve(url, api_key, tenant)
         self._transport = AsyncTransport(self._settings, timeout, max_retries)
         self.api = AsyncApi(self._transport)
+        self.indexes = AsyncIndexes(self.api)
 
     @property
     def url(self) -> str:

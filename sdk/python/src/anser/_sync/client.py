@@ -20,6 +20,7 @@ from .._retries import CutShortError, Outage
 from .._upload import Progress
 from ..errors import AnserError, ApiError, JobFailedError
 from .api import Api
+from .indexes import Indexes
 from .transport import Transport
 
 ACTIVE_STATES = ("queued", "starting", "running", "unknown", "stopping")
@@ -52,6 +53,7 @@ class Client:
         self._settings = _settings.resolve(url, api_key, tenant)
         self._transport = Transport(self._settings, timeout, max_retries)
         self.api = Api(self._transport)
+        self.indexes = Indexes(self.api)
 
     @property
     def url(self) -> str:
