@@ -219,7 +219,7 @@ def test_a_key_is_created_and_revoked(page, server, tenant):
     dialog.get_by_label("Give it only some scopes").check()
     for scope in ("infer", "read"):
         dialog.get_by_label(scope, exact=True).check()
-    fill(dialog, {"Endpoints": "churn, fraud"})
+    fill(dialog, {"Endpoints and indexes": "churn, fraud"})
     dialog.get_by_label("Expires").select_option("In 30 days")
     press(dialog, "Create key")
     refuses(dialog, "Name", "owner")

@@ -14,6 +14,7 @@ from support.drivers import Sandbox
 from support.pages import (
     button,
     choose,
+    detail,
     expect_error,
     field,
     figure,
@@ -80,10 +81,6 @@ def write(folder, files):
         (folder / path).parent.mkdir(parents=True, exist_ok=True)
         (folder / path).write_text(text)
     return folder
-
-
-def detail(within, term):
-    return within.locator(f"dt:text-is('{term}') + dd")
 
 
 def test_a_handler_is_deployed_called_followed_and_run_over_a_file(page, user, tmp_path):

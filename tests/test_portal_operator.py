@@ -58,7 +58,7 @@ def test_a_plan_has_exactly_the_prices_that_were_typed(page, server):
     enter(page, server, "plans")
     press(page, "Create plan", "link")
     fill(page, {"Name": "standard", "Monthly fee": "9", "Preemptible discount": "40"})
-    fill(page, {"Requests per second": "500", "GPUs at once": "1.5", "Storage for models": "20 GiB"})
+    fill(page, {"Requests per second": "500", "GPUs at once": "1.5", "Models and indexes": "20 GiB"})
     fill(page, {"Tokens per minute": "60000"})
     field(page, "Payment").select_option("prepaid")
     requests, tokens, gpus = (figure(page, f"Price {number}") for number in (1, 2, 3))

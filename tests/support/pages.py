@@ -32,6 +32,10 @@ def part(within, name):
     return within.get_by_role("region", name=name, exact=True)
 
 
+def detail(within, term):
+    return within.locator(f"dt:text-is('{term}') + dd")
+
+
 def row(page, text, table=None):
     within = page.get_by_role("table", name=table) if table else page
     return within.get_by_role("row").filter(has_text=text)

@@ -10,9 +10,9 @@ export const ROLES: Record<Schemas["Role"], { scopes: Exclude<Scope, `infer:${st
   },
   developer: {
     scopes: ["infer", "read", "deploy", "run"],
-    can: "deploy and call models, and run workloads, at the tenant's cost",
+    can: "deploy and call models, fill and search indexes, and run workloads, at the tenant's cost",
   },
-  viewer: { scopes: ["read"], can: "see models, endpoints, workloads and their logs, and change nothing" },
+  viewer: { scopes: ["read"], can: "see models, endpoints, indexes, workloads and their logs, and change nothing" },
   billing: { scopes: ["billing"], can: "see and pay the bill, and set caps and alerts" },
 };
 

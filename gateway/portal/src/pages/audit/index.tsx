@@ -5,7 +5,10 @@ import { columns } from "./columns";
 export default function Audit() {
   return (
     <>
-      <PageHeader title="Audit log" description="Every change to this tenant, newest first. Inference is not logged." />
+      <PageHeader
+        title="Audit log"
+        description="Every change to this tenant, newest first. Inference, searches and writes of vectors are not logged."
+      />
       <PagedTable
         label="Events"
         path="/api/v1/audit"

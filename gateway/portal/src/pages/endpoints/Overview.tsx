@@ -3,7 +3,15 @@ import { SimpleGrid } from "@mantine/core";
 import { Details, formatDuration, formatNumber, Section, Stat, Stats, Time } from "@/kit";
 
 import { Charts } from "./Charts";
-import { counted, type Endpoint, formatEngine, formatMeanLatency, formatMs, formatResources } from "./endpoint";
+import {
+  counted,
+  type Endpoint,
+  formatEngine,
+  formatLabels,
+  formatMeanLatency,
+  formatMs,
+  formatResources,
+} from "./endpoint";
 import { isServer } from "./engines";
 import { VersionLink } from "./VersionLink";
 
@@ -65,10 +73,7 @@ export function Overview({ endpoint }: { endpoint: Endpoint }) {
                   : `Off: ${endpoint.unbatched_reason}`),
               "Request timeout": formatDuration(endpoint.timeout_ms / 1000),
               Queue: `Up to ${counted(endpoint.max_queue, "request")}, or a wait of ${formatDuration(endpoint.max_wait_ms / 1000)}`,
-              Labels:
-                Object.entries(labels)
-                  .map((label) => label.join("="))
-                  .join(", ") || undefined,
+              Labels: formatLabels(labels),
             }}
           />
         </Section>

@@ -2,11 +2,12 @@ import { Button, SimpleGrid } from "@mantine/core";
 
 import { type FormState, LabelsField, NumberField, SelectField, SizeField, useGet } from "@/kit";
 
+import { partOf } from "../workloads/form/fields";
 import { usePaysByTime } from "./EndpointPrice";
 import { type Engine, isServer, runsCode } from "./engines";
+import { ScalingFields } from "./ScalingFields";
 import type { Settings } from "./settings";
 
-const MAX_REPLICAS = 16;
 const MAX_MS = 8 * 60_000;
 const COLUMNS = { base: 1, xs: 2 };
 
@@ -28,30 +29,11 @@ export function SettingsFields({ form, engine, hasMaximum }: Props & { hasMaximu
   return (
     <>
       <ResourceFields form={form} engine={engine} />
-      <SimpleGrid cols={{ base: 1, xs: 3 }}>
-        <NumberField form={form} name="min_replicas" label="Fewest replicas" required integer max={MAX_REPLICAS} />
-        <NumberField
-          form={form}
-          name="max_replicas"
-          label="Most replicas"
-          placeholder={paysByTime || isServer(engine) ? "1" : "Up to 4"}
-          required={hasMaximum}
-          integer
-          min={Math.max(Number(form.values.min_replicas) || 0, 1)}
-          max={MAX_REPLICAS}
-        />
-        <NumberField
-          form={form}
-          name="idle_timeout_seconds"
-          label="Idle timeout"
-          unit="s"
-          description="With no minimum, it then unloads."
-          required
-          integer
-          min={1}
-          max={30 * 86_400}
-        />
-      </SimpleGrid>
+      <ScalingFields
+        form={partOf(form)}
+        usualMaximum={paysByTime || isServer(engine) ? "1" : "Up to 4"}
+        hasMaximum={hasMaximum}
+      />
       {form.values.advanced ? (
         <AdvancedFields form={form} engine={engine} />
       ) : (

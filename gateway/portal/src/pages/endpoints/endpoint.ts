@@ -18,6 +18,11 @@ export const formatMs = (milliseconds: number) => `${formatNumber(milliseconds, 
 
 export const formatVersion = ({ model, version }: Schemas["VersionName"]) => `${model} v${version}`;
 
+export const formatLabels = (labels: Record<string, string>) =>
+  Object.entries(labels)
+    .map((label) => label.join("="))
+    .join(", ") || undefined;
+
 export function formatResources({ resources, engine }: Endpoint): string {
   if (!resources) return runsCode(engine) ? "Up to 1 core, 2 GiB" : "Shared worker";
   const { cpu, memory_bytes, gpu, gpu_type, isolation } = resources;

@@ -6,6 +6,9 @@ import { formatBytes, optional, type Pairs, parseBytes } from "@/kit";
 
 import type { Endpoint } from "./endpoint";
 
+export const DEFAULT_SCALING = { min_replicas: "0", max_replicas: "", idle_timeout_seconds: "300" };
+export type Scaling = typeof DEFAULT_SCALING;
+
 /** The server's own defaults. */
 export const DEFAULTS = {
   home: "shared" as "shared" | Schemas["Isolation"],
@@ -13,9 +16,7 @@ export const DEFAULTS = {
   memory_bytes: "2 GiB",
   gpu_type: "",
   gpu: "1",
-  min_replicas: "0",
-  max_replicas: "",
-  idle_timeout_seconds: "300",
+  ...DEFAULT_SCALING,
   advanced: false,
   batching: "auto" as Schemas["Batching"],
   max_batch_rows: "1024",
@@ -34,11 +35,18 @@ const SCALING = ["min_replicas", "max_replicas", "idle_timeout_seconds"] as cons
 /** It reads back as the same number. */
 const exactSize = (bytes: number) => (parseBytes(formatBytes(bytes)) === bytes ? formatBytes(bytes) : `${bytes} B`);
 
+export const scalingOf = (scaled: Pick<Endpoint, keyof Scaling>) =>
+  Object.fromEntries(SCALING.map((name) => [name, String(scaled[name] ?? "")])) as Scaling;
+
+export const scalingOptions = (scaling: Scaling) =>
+  Object.fromEntries(SCALING.map((name) => [name, optional(scaling[name], Number)]));
+
 export function settingsOf(endpoint: Endpoint): Settings {
   const { resources, batching, labels } = endpoint;
   return {
     ...DEFAULTS,
-    ...Object.fromEntries([...SCALING, ...LIMITS].map((name) => [name, String(endpoint[name] ?? "")])),
+    ...scalingOf(endpoint),
+    ...Object.fromEntries(LIMITS.map((name) => [name, String(endpoint[name] ?? "")])),
     ...(resources && {
       home: resources.isolation,
       cpu: String(resources.cpu),
@@ -64,19 +72,28 @@ export function resourcesOf({ home, cpu, memory_bytes, gpu, gpu_type }: Settings
 }
 
 function optionsOf(settings: Settings): Record<string, unknown> {
-  const numbers = [...SCALING, ...LIMITS].map((name) => [name, optional(settings[name], Number)]);
-  return { ...resourcesOf(settings), ...Object.fromEntries(numbers), batching: settings.batching };
+  const limits = LIMITS.map((name) => [name, optional(settings[name], Number)]);
+  return {
+    ...resourcesOf(settings),
+    ...scalingOptions(settings),
+    ...Object.fromEntries(limits),
+    batching: settings.batching,
+  };
 }
 
-const differing = <T>(before: Record<string, T>, after: Record<string, T>) =>
+export const differing = <T>(before: Record<string, T>, after: Record<string, T>) =>
   Object.fromEntries(Object.entries(after).filter(([name, value]) => value !== before[name]));
+
+export function labelChanges(before: Pairs, after: Pairs): Record<string, string> {
+  // An empty value removes a label.
+  const labels = Object.fromEntries([...before.map(([name]) => [name, ""]), ...after]);
+  return differing<string>(Object.fromEntries(before), labels);
+}
 
 /** Only what differs, so that a change which someone else has made meanwhile stays. */
 export function changes(before: Settings, after: Settings): Schemas["Deployment"] {
-  // An empty value removes a label.
-  const labels = Object.fromEntries([...before.labels.map(([name]) => [name, ""]), ...after.labels]);
   return {
     ...differing(optionsOf(before), optionsOf(after)),
-    labels: differing<string>(Object.fromEntries(before.labels), labels),
+    labels: labelChanges(before.labels, after.labels),
   };
 }

@@ -10,7 +10,7 @@ type Line = Schemas["InvoiceLine"];
 
 const traceColumns: Column<Schemas["TraceRow"]>[] = [
   { header: "Day", cell: (row) => formatDate(row.day) },
-  { header: "Endpoint or workload", cell: (row) => row.endpoint },
+  { header: "Endpoint, index or workload", cell: (row) => row.endpoint },
   { header: "Quantity", align: "right", cell: (row) => row.quantity && <Quantity value={row.quantity} /> },
   { header: "Amount", align: "right", cell: (row) => <Money amount={row.amount} /> },
 ];

@@ -15,9 +15,9 @@ import {
 } from "@/kit";
 
 const SCOPES = {
-  infer: "Call endpoints",
-  read: "See models, endpoints, workloads and their logs",
-  deploy: "Upload, deploy and delete models",
+  infer: "Call endpoints and search indexes",
+  read: "See models, endpoints, indexes and their vectors, workloads and their logs",
+  deploy: "Upload, deploy and delete models; create, fill and delete indexes",
   run: "Run and enter workloads; manage volumes and secrets",
   billing: "See and pay the bill",
   keys: "List, create and revoke keys",
@@ -88,9 +88,9 @@ export function CreateKey({
         <TextField
           form={form}
           name="endpoints"
-          label="Endpoints"
+          label="Endpoints and indexes"
           placeholder="All"
-          description="Names, separated by commas."
+          description="Names, separated by commas. Each covers both the endpoint and the index of that name."
         />
       )}
       <SelectField form={form} name="days" path="expires_at" label="Expires" placeholder="Never" options={LIFETIMES} />

@@ -19,7 +19,7 @@ import {
 const LIMIT = 200;
 const MOST_ROWS = 10;
 const ENDED = ["succeeded", "failed", "cancelled", "stopped"];
-const KINDS = { endpoints: "Endpoint", jobs: "Job", workspaces: "Workspace", vms: "Virtual machine" };
+const KINDS = { endpoints: "Endpoint", indexes: "Index", jobs: "Job", workspaces: "Workspace", vms: "Virtual machine" };
 /** What needs attention, or costs money, comes before what only waits. */
 const WAITING = ["queued", "idle"];
 
@@ -51,6 +51,14 @@ async function load({ api }: Client, signal: AbortSignal) {
     return { rows, next };
   }
 
+  async function indexes() {
+    const { items, next } = (await api.GET("/api/v1/indexes", init)).data;
+    const rows = items.map(({ name, state, size_bytes, created_at }): Row => {
+      return { area: "indexes", name, state, size: formatBytes(size_bytes), since: created_at };
+    });
+    return { rows, next };
+  }
+
   async function workloads(area: "jobs" | "workspaces" | "vms") {
     const { items, next } = (await api.GET(`/api/v1/${area}`, init)).data;
     const rows = items
@@ -61,7 +69,13 @@ async function load({ api }: Client, signal: AbortSignal) {
     return { rows, next };
   }
 
-  const lists = await Promise.all([workloads("jobs"), workloads("workspaces"), workloads("vms"), endpoints()]);
+  const lists = await Promise.all([
+    workloads("jobs"),
+    workloads("workspaces"),
+    workloads("vms"),
+    endpoints(),
+    indexes(),
+  ]);
   const waits = (row: Row) => Number(WAITING.includes(row.state));
   const rows = lists.flatMap((list) => list.rows).sort((a, b) => waits(a) - waits(b));
   return { rows: rows.slice(0, MOST_ROWS), partial: rows.length > MOST_ROWS || lists.some((list) => list.next) };
@@ -89,7 +103,7 @@ export function Running() {
               rowKey={({ area, name }) => `${area}/${name}`}
               empty={
                 <Empty title={partial ? "Nothing recent is running" : "Nothing is running"}>
-                  Endpoints, jobs, workspaces and virtual machines show here.
+                  Endpoints, indexes, jobs, workspaces and virtual machines show here.
                 </Empty>
               }
             />

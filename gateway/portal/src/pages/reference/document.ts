@@ -50,7 +50,7 @@ export interface Document {
 export type Operation = OperationObject & { method: string; path: string; tag: string };
 
 /** What most readers come for is first. Other tags follow by name. */
-const FIRST_TAGS = ["inference", "models", "endpoints", "jobs", "workspaces", "vms"];
+const FIRST_TAGS = ["inference", "models", "endpoints", "indexes", "jobs", "workspaces", "vms"];
 const rankOf = (tag: string) => (tag === "operator" ? Infinity : FIRST_TAGS.indexOf(tag) + 1 || FIRST_TAGS.length + 1);
 
 export function operationsOf({ paths }: Document): Operation[] {

@@ -12,9 +12,9 @@ export interface Grouping {
 export const BY_METER: Grouping = { header: "Meter", groups: [], nameOf: productName };
 
 export const BY_ENDPOINT: Grouping = {
-  header: "Endpoint or workload",
+  header: "Endpoint, index or workload",
   groups: ["endpoint"],
-  nameOf: (line) => line.endpoint ?? "No endpoint",
+  nameOf: (line) => line.endpoint ?? "None",
 };
 
 export const BY_KEY: Grouping = { header: "Key or user", groups: ["key"], nameOf: (line) => line.key ?? "No key" };

@@ -27,7 +27,7 @@ export default function Usage() {
       {grouping ? (
         <Report month={month} grouping={grouping} />
       ) : (
-        <Empty title="Name a label">Endpoints and workloads can carry labels, such as team=search.</Empty>
+        <Empty title="Name a label">Endpoints, indexes and workloads can carry labels, such as team=search.</Empty>
       )}
     </>
   );

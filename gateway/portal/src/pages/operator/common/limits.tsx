@@ -22,7 +22,7 @@ const LIMITS: Record<Name, Limit> = {
   concurrent_requests: { label: "Concurrent requests", kind: "count" },
   endpoints: { label: "Endpoints", kind: "count" },
   model_versions: { label: "Model versions", kind: "count" },
-  storage_bytes: { label: "Storage for models", kind: "size" },
+  storage_bytes: { label: "Models and indexes", kind: "size" },
   gpu: { label: "GPUs at once", kind: "fraction", liftable: true },
   cpu: { label: "Cores at once", kind: "fraction", liftable: true },
   memory_bytes: { label: "Memory at once", kind: "size", liftable: true },

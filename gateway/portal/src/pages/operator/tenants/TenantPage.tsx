@@ -47,7 +47,7 @@ function SuspendButton({ tenant: { name, suspended } }: { tenant: Tenant }) {
     >
       {suspended
         ? "It can use everything again, unless it is also suspended for not paying."
-        : "It can see and pay its bill, and do nothing else: its endpoints refuse every request. Nothing is deleted."}
+        : "It can see and pay its bill, and do nothing else: its endpoints and indexes refuse every request. Nothing is deleted."}
     </ConfirmButton>
   );
 }
