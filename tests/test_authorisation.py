@@ -15,6 +15,7 @@ from support.api import HOST, Client
 from support.cli import Cli
 from support.drivers import Hypervised, Sandbox
 from support.hosts import image_file
+from support.indexes import new_index
 from support.receivers import Webhook
 from support.servers import deploy_fake_llm
 from support.stripe import FakeStripe
@@ -99,6 +100,8 @@ TENANT = "operator/tenants/{private-1}"
 INVOICE = "invoices/{INV-000001}"
 QUICK_TUNING = {"providers": ["cpu"]}
 WORKSPACE = "workspaces/{private-workspace}"
+INDEX = "indexes/{private-index}"
+SEARCH = {"vector": [1, 2]}
 ARCHIVE = archives.pack({"file": b"content"})
 TRAINING = {"data": "absent.csv", "target": "y", "install": False, "job": {"setup": SMALL}}
 BATCH = {"data": "absent.jsonl", "job": {"setup": SMALL}}
@@ -195,6 +198,17 @@ OPERATIONS = [
     Operation("POST", "endpoints/{private-promoted}/promote", {"deploy"}),
     Operation("POST", "endpoints/{private-withdrawn}/rollback", {"deploy"}),
     Operation("DELETE", "endpoints/{private-spare}", {"deploy"}, success=204),
+    Operation("GET", "indexes", {"read"}, stranger=200),
+    Operation("POST", "indexes", {"deploy"}, {"name": "new", "dimension": 2}, 201, stranger=201),
+    *(Operation("GET", f"{INDEX}{part}", {"read"}) for part in ["", "/vectors", "/vectors/{private-vector}"]),
+    Operation("PATCH", INDEX, {"deploy"}, {"idle_timeout_seconds": 600}),
+    Operation("POST", f"{INDEX}/rebuild", {"deploy"}),
+    Operation("POST", f"{INDEX}/vectors", {"deploy"}, {"vectors": [{"id": "new", "vector": [1, 2]}]}),
+    Operation("POST", f"{INDEX}/delete", {"deploy"}, {"ids": ["private-listed"]}),
+    Operation("DELETE", f"{INDEX}/vectors/{{private-spare}}", {"deploy"}, success=204),
+    Operation("POST", f"{INDEX}/search", {"infer"}, SEARCH),
+    Operation("POST", f"{INDEX}/search/batch", {"infer"}, {"queries": [SEARCH]}),
+    Operation("DELETE", "indexes/{private-spare}", {"deploy"}, success=204),
     *(
         Operation("GET", f"{SERVED}{version}{suffix}", {"infer", "read"})
         for version in ["", "/versions/{1}"]
@@ -397,6 +411,9 @@ class World(Callers):
             owner.put(f"endpoints/{name}/tuning", QUICK_TUNING).expect()
         owner.deploy("private-encoder", encoders.tiny())
         deploy_fake_llm(owner, "private-llm", min_replicas=1)
+        vectors = dict.fromkeys(["private-vector", "private-listed", "private-spare"], [1, 2])
+        new_index(owner, "private-index", vectors, dimension=2)
+        new_index(owner, "private-spare")
         server.operator.post(f"operator/tenants/{owner.name}/credits", {"amount": "7", "note": MARK}).expect(
             201
         )
@@ -445,8 +462,9 @@ class World(Callers):
 
     def belongings(self):
         steady = ["keys", "models", "endpoints", "audit", "invoices", "volumes", "secrets", "environments"]
-        steady += ["members", "invitations"]
-        found = [*map(self.owner.items, steady), *map(self.owner.names, ["jobs", "workspaces", "sweeps"])]
+        steady += ["members", "invitations", "indexes/private-index/vectors"]
+        changing = ["jobs", "workspaces", "sweeps", "indexes"]
+        found = [*map(self.owner.items, steady), *map(self.owner.names, changing)]
         # A server's busy time is added up some time after its calls.
         for endpoint in found[steady.index("endpoints")]:
             del endpoint["metrics"]["run_seconds"]

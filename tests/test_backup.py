@@ -2,6 +2,7 @@
 
 import gzip
 import io
+import itertools
 import json
 import os
 import shutil
@@ -16,6 +17,7 @@ from support import models
 from support.cli import Cli
 from support.drivers import Sandbox
 from support.gateways import ROW, through
+from support.indexes import new_index, numbered, random_vectors
 from support.installed import Furnished, beside
 from support.load import Load
 from support.server import flags
@@ -95,6 +97,32 @@ def test_a_backup_of_a_running_server_works_at_once_elsewhere(place, s3, new_dat
     assert (cli.folder / "anser.backup").stat().st_mode & 0o777 == 0o600
     assert (second.data / "master.key").stat().st_mode & 0o777 == 0o600
     assert sorted(it.name for it in cli.folder.iterdir()) == ["anser.backup"]
+
+
+@pytest.mark.parametrize(("old", "new"), [*itertools.product(["sqlite", "postgresql"], repeat=2)])
+def test_a_backup_has_the_indexes_as_they_were_on_either_database(place, new_database, cli, old, new):
+    (first := place(database_url=new_database(old))).start()
+    tenant, vectors = first.tenant(), numbered(random_vectors(700))
+    index = new_index(tenant, vectors=vectors, min_replicas=1)
+    index.delete(["v0"])
+    del vectors["v0"]
+    item = {"id": "gęś/鹅", "vector": [0, -128], "metadata": {"lang": "pl"}, "text": "a goose"}
+    small = new_index(tenant, "small", dimension=2, metric="l2", storage="i8")
+    small.post("vectors", {"vectors": [item]}).expect()
+    tenant.delete(new_index(tenant, "deleted", vectors).path).expect(204)
+
+    cli.ok(*beside(first, "backup", "anser.backup"))
+    size = index["size_bytes"]
+    index.delete(["v1"])
+    cli.ok(*beside(second := place(database_url=new_database(new)), "restore", "anser.backup"))
+    second.start()
+
+    index, small = index.at(second), small.at(second)
+    index.reaches("ready", replicas=1, size_bytes=size)
+    index.check_holds(vectors)
+    assert small.get(item["id"]).expect() == item
+    assert [it["score"] for it in small.search([0, 127], filter={"lang": "pl"})] == [255]
+    assert index.client.names("indexes") == ["docs", "small"]
 
 
 def test_a_backup_under_load_bills_what_was_answered_before_it_and_nothing_twice(place, cli):
@@ -227,6 +255,7 @@ def test_backup_names_what_is_wrong_and_leaves_no_file(server, cli):
 def test_migrate_moves_everything_to_postgresql_and_s3(place, s3, new_database, cli):
     (server := place()).start()
     furnished, bucket = Furnished(server), s3.new_prefix()
+    index = new_index(server.tenant(), vectors=(vectors := numbered(random_vectors(50))))
     services = {"database_url": new_database("postgresql"), **bucket}
     assert "stop the server" in cli.fails(*beside(server, "migrate", **services))
     # So that usage is left in the journal.
@@ -250,6 +279,7 @@ def test_migrate_moves_everything_to_postgresql_and_s3(place, s3, new_database, 
     server.settings |= services
     server.start()
     furnished.check_at(server)
+    index.check_holds(vectors)
 
 
 def test_a_database_from_a_newer_version_is_refused_untouched(start_server, database_url, cli):

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 import pytest
 
 from support import models
+from support.indexes import Index, new_index
 
 ONCE = {"Idempotency-Key": "once"}
 
@@ -14,13 +15,16 @@ ONCE = {"Idempotency-Key": "once"}
 def test_a_valid_name_works_everywhere(tenant, name):
     tenant.new_key(name)
     tenant.deploy(name, models.scale(2))
+    index = new_index(tenant, name, dimension=1)
 
-    assert tenant.get(f"/v2/models/{name}").expect()["name"] == name
+    assert tenant.get(f"/v2/models/{name}").expect()["name"] == index["name"] == name
+    assert index.search([1]) == []
 
 
 @pytest.mark.parametrize("name", ["", "..", "-a", "a/b", "a b", "gęś", "a" * 129])
 def test_an_invalid_name_is_refused(server, tenant, name):
     tenant.post("keys", {"name": name}).problem(400, "invalid_request")
+    tenant.post("indexes", {"name": name, "dimension": 1}).problem(400, "invalid_request")
     server.operator.post("operator/tenants", {"name": name}).problem(400, "invalid_request")
 
 
@@ -35,6 +39,8 @@ def test_a_misspelt_field_or_parameter_is_named(server, tenant):
         "scope": tenant.post("keys", {"name": "k", "scope": ["read"]}),
         "max_rows": tenant.put("endpoints/m", {"max_rows": 4}),
         "rps": server.operator.post("operator/tenants", {"name": "t", "limits": {"rps": 1}}),
+        "dimensions": tenant.post("indexes", {"name": "i", "dimensions": 4}),
+        "top_k": tenant.post("indexes/i/search?top_k=1", {"vector": [1]}),
         "page": tenant.get("models?page=2"),
         "since": tenant.get("usage?since=2030-01-01T00:00:00Z"),
     }
@@ -81,12 +87,16 @@ def test_every_list_comes_in_pages_that_hold_each_item_once(start_server, databa
         tenant.new_key(name)
         tenant.deploy(name, models.scale(2))
         tenant.upload("b", models.scale(2)).expect(201)
+        new_index(tenant, name, dimension=1)
+        Index(tenant, "b").write({name: [1]})
         tenant.credit("1.00")
         server.tenant(server.plan("postpaid", "1"), name)
         operator.post("operator/keys", {"grace_seconds": 3600}).expect(201)
+    Index(tenant, "b").reaches("ready")
     lists = [
         (tenant, path) for path in ["keys", "models", "models/b/versions", "endpoints", "ledger", "audit"]
     ]
+    lists += [(tenant, path) for path in ["indexes", "indexes/b/vectors"]]
     lists += [(operator, f"operator/{path}") for path in ["tenants", "plans", "keys", "audit"]]
 
     for client, path in lists:

@@ -16,6 +16,7 @@ from support import models, rpc, servers
 from support.api import HOST, Client
 from support.cli import Cli
 from support.gateways import ROW, Installation, admitted, core_seconds, frozen, through
+from support.indexes import index_workers, new_index, numbered, packed, random_vectors
 from support.load import Load
 from support.server import flags
 from support.services import S3, Redis
@@ -283,6 +284,54 @@ def test_an_endpoints_metrics_count_each_request_to_either_gateway_once(leader, 
         metrics = through(follower, tenant).metrics(name)
         assert (name, metrics["requests"], metrics["rows"]) == (name, 7, 14)
     tenant.delete("endpoints/own").expect(204)
+
+
+def test_a_write_to_an_index_is_found_by_the_next_search_through_the_other(pair, follower):
+    one, other = pair
+    index, vectors = new_index(tenant := one.tenant()), {}
+
+    for number in range(5):
+        index.write(change := numbered(random_vectors(3, number), 2 * number))
+        index.at(other).check_finds(vectors := vectors | change)
+        index.delete([gone := f"v{2 * number}"])
+        del vectors[gone]
+        index.at(other).check_finds(vectors)
+
+    assert len(index.at(other).batch(random_vectors(7))) == 7 and not index_workers(follower)
+    index.at(other).try_search([1]).problem(400, "invalid_request")
+    tenant.delete(index.path).expect(204)
+    index.at(other).try_search(vectors["v1"]).problem(404, "not_found")
+    assert tenant.billed() == 17
+
+
+def test_an_index_outlasts_its_leaders_and_one_that_thaws_gives_no_stale_answer(empty_installation):
+    for _ in range(2):
+        empty_installation.add().start()
+    old, new = empty_installation.roles()
+    stale, fresh = numbered(random_vectors(20, 1)), numbered(random_vectors(20, 2), 10)
+    index = new_index(old.tenant(), vectors=stale, min_replicas=1)
+    index.check_finds(stale)
+    search = {"vector_base64": packed(stale["v0"]), "k": 100}
+
+    with frozen(old):
+        until(lambda: new.metric("anser_leader"), "the follower has taken over")
+        index.at(new).write(fresh)
+        index.at(new).delete(stale.keys() - fresh.keys())
+        expected = index.at(new).post("search", search).expect()
+        # These are the first that it sees, while it still takes itself for the leader.
+        sent = [index.client.send("POST", f"{index.path}/search", search) for _ in range(20)]
+
+    for reply in (it.reply() for it in sent):
+        assert reply.status == 503 or reply.expect() == expected
+    assert empty_installation.roles() == (new, old)
+    until(lambda: not index_workers(old), "the old leader's worker has ended")
+    index.check_holds(fresh)
+
+    index.write(last := numbered(random_vectors(5, 3), 28))
+    new.kill()
+    until(lambda: old.metric("anser_leader"), "the first leads again")
+    index.reaches("ready", replicas=1)
+    index.check_holds(fresh | last)
 
 
 def test_a_sign_in_through_the_follower_records_the_clients_own_address(leader, follower):

@@ -6,6 +6,7 @@ import pytest
 
 from support import models
 from support.drivers import only_on
+from support.indexes import new_index, numbered, random_vectors
 from support.load import Load
 from support.tensors import answer, request
 from support.waiting import until
@@ -50,6 +51,31 @@ def test_an_endpoint_gets_a_pod_for_each_replica_and_loses_them_with_itself(clou
     assert until(lambda: len(cloud.objects("pods", user)) == 2, "there are two pods")
     user.delete("endpoints/m").expect(204)
     until(lambda: not cloud.objects("pods", user), "no pod is left")
+
+
+def test_an_index_has_a_pod_for_each_replica_outlasts_a_crash_and_scales_to_zero(start_cloud):
+    server = start_cloud()
+    tenant, vectors = server.tenant(), numbered(random_vectors(600))
+
+    def pods():
+        return len(server.objects("pods", tenant))
+
+    index = new_index(tenant, vectors=vectors, min_replicas=2)
+    index.reaches("ready", replicas=2)
+    index.write(change := numbered(random_vectors(20, 1), 590))
+    index.check_holds(vectors := vectors | change)
+    assert pods() == 2 and not server.workers()
+
+    server.kill()
+    server.start()
+    index.check_finds(vectors)
+    tenant.patch(index.path, {"min_replicas": 0, "idle_timeout_seconds": 1}).expect()
+    until(lambda: pods() == 0, "no pod is left")
+    index.check_finds(vectors)
+
+    tenant.delete(index.path).expect(204)
+    until(lambda: pods() == 0, "no pod is left")
+    assert tenant.billed() == 3
 
 
 def test_a_namespace_is_restricted_limited_and_closed(cloud, new_user):

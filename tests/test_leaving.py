@@ -5,6 +5,7 @@ import io
 import json
 import os
 import sqlite3
+import subprocess
 import tarfile
 import zipfile
 from contextlib import closing
@@ -14,9 +15,10 @@ from support.api import Client
 from support.cli import Cli
 from support.drivers import Sandbox, only_on
 from support.gateways import ROW
+from support.indexes import index_workers, new_index, numbered, random_vectors
 from support.installed import Furnished
 from support.server import Server
-from support.waiting import until
+from support.waiting import PATIENCE, until
 from support.workloads import HOLD, submit
 
 
@@ -39,6 +41,14 @@ def untarred(archive, name):
 def files_of(server):
     folders = [server.data / "blobs", server.data / "sandbox/volumes"]
     return {it for folder in folders for it in folder.rglob("*") if it.is_file()}
+
+
+def vector_rows(server):
+    query = "SELECT count(*) FROM vectors"
+    if url := server.settings["database_url"]:
+        return int(subprocess.check_output(["psql", "-XAt", url, "-c", query], timeout=PATIENCE))
+    with closing(sqlite3.connect(server.data / "anser.db")) as database:
+        return database.execute(query).fetchone()[0]
 
 
 @only_on("sandbox")
@@ -67,6 +77,22 @@ def test_an_export_has_what_the_tenant_has_and_no_secret_or_stranger(cloud, cli)
     assert "volumes/data.tar" not in opened(tenant.get("export?volumes=false")).namelist()
 
 
+def test_an_export_has_each_index_with_all_its_vectors(server, tenant):
+    new_index(server.tenant(), "strange", numbered(random_vectors(1)))
+    # More than a page.
+    index, empty = new_index(tenant, vectors=numbered(random_vectors(1100))), new_index(tenant, "empty")
+    item = {"id": "gęś/鹅", "vector": [1] * 8, "metadata": {"lang": "pl"}, "text": "a\ngoose"}
+    index.post("vectors", {"vectors": [item]}).expect()
+
+    archive = opened(tenant.get("export"))
+
+    listed = [(it["name"], it["dimension"], it["count"]) for it in records(archive, "indexes")]
+    assert listed == [("docs", 8, 1101), ("empty", 8, 0)]
+    vectors = records(archive, f"{index.path}/vectors")
+    assert vectors == tenant.items(f"{index.path}/vectors") and len(vectors) == 1101 and item in vectors
+    assert records(archive, f"{empty.path}/vectors") == []
+
+
 def test_a_tenant_has_one_export_at_a_time_and_one_that_fails_is_not_saved(server, tenant, cli):
     files = {"model.onnx": models.scale(2), "weights": os.urandom(48 << 20)}
     tenant.upload("large", files).expect(201)
@@ -92,6 +118,8 @@ def test_deleting_a_tenant_removes_what_it_had_and_keeps_its_books(executable, t
         others_files, furnished = files_of(server), Furnished(server)
         tenant, anser = furnished.tenant, cli.acting_as(server.operator)
         submit(tenant, HOLD).holds()
+        others_index = new_index(other, vectors=(others_vectors := numbered(random_vectors(3))))
+        new_index(tenant, vectors=numbered(random_vectors(20, 1)), min_replicas=1)
         assert "suspend" in anser.fails("tenants", "delete", tenant.name)
         tenant.post("environments", {"name": "offered"}).expect(201)
         anser.ok("environments", "share", tenant.name, "offered")
@@ -107,6 +135,9 @@ def test_deleting_a_tenant_removes_what_it_had_and_keeps_its_books(executable, t
         until(lambda: "tenant.emptied" in anser.ok("audit"), "it has been emptied")
         assert files_of(server) == others_files and not server.operator.items("operator/workloads")
         assert other.infer("double", ROW).status == 200
+        until(lambda: vector_rows(server) == len(others_vectors), "only the other's vectors are left")
+        others_index.check_holds(others_vectors)
+        assert len(index_workers(server)) == 1
         for command in [["resume"], ["delete"], ["create"], ["key"]]:
             anser.fails("tenants", *command, tenant.name, *["new"] * (command == ["key"]))
         assert "deleted" in anser.ok("tenants", "show", tenant.name)
@@ -120,7 +151,7 @@ def test_deleting_a_tenant_removes_what_it_had_and_keeps_its_books(executable, t
         assert records(after, "ledger") and records(after, "audit")
         assert not [
             name
-            for name in ["models", "jobs", "sweeps", "volumes", "secrets", "members"]
+            for name in ["models", "indexes", "jobs", "sweeps", "volumes", "secrets", "members"]
             if records(after, name)
         ]
         assert server.differences() == []

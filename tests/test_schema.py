@@ -11,10 +11,13 @@ import pytest
 
 from support import models
 from support.drivers import only_on
+from support.indexes import new_index
 from support.users import new_member
 from support.workloads import new_volume, new_workspace, submit
 
 NAME = "known"
+# A vector's, in the form that other ids must have.
+ID = "00000000-0000-4000-8000-000000000000"
 CHECKS = [
     "not_a_server_error",
     "status_code_conformance",
@@ -31,6 +34,7 @@ def furnish(server):
     other.credit("5")
     tenant.deploy(NAME, models.scale(2))
     tenant.spend(3)
+    new_index(tenant, NAME, {ID: [1]}, dimension=1)
     tenant.new_key(NAME)
     tenant.put(f"secrets/{NAME}", {"value": "a"}).expect()
     new_volume(tenant, NAME, {"a": b"a"})
@@ -43,6 +47,7 @@ def furnish(server):
         "keys": {"tenant": tenant.key, "operator": server.operator.key, "user": person.secret},
         "path": {
             "name": NAME,
+            "id": ID,
             "version": 1,
             "number": invoice["number"],
             "line": 1,

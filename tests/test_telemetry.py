@@ -18,6 +18,7 @@ from opentelemetry.proto.trace.v1.trace_pb2 import Span, Status
 from support import encoders, models, procfs, rpc
 from support.api import HOST, Client
 from support.cli import Cli
+from support.indexes import new_index
 from support.otlp import Collector, Parent, attributes
 from support.prometheus import MONITORING, Monitored, Prometheus, at, promtool
 from support.server import Server
@@ -28,7 +29,7 @@ ROW = request([[1, 2]])
 REQUESTS = "anser_requests_total"
 PROTOCOLS = ["grpc", "http"]
 LABELS = {
-    "api": {"oip", "grpc", "tf_serving", "openai", "server", "management", "other"},
+    "api": {"oip", "grpc", "tf_serving", "openai", "server", "search", "management", "other"},
     "outcome": {"ok", "refused", "no_credit", "limited", "error"},
     "dependency": {"database", "journal"},
     "state": {"ready", "loading", "asleep", "failed", "queued", "starting", "running", "stopping"}
@@ -257,11 +258,17 @@ def test_each_request_is_counted_once_by_api_and_outcome(server, shared):
     penniless = with_double(server.tenant(server.plan("prepaid", "0.01")))
     limited = with_double(server.tenant(concurrent_requests=1))
     shared.deploy("tiny", encoders.tiny())
+    index = new_index(shared, dimension=1)
     before = counts()
 
     for call in CALLS.values():
         call(shared, {})
     shared.embed("tiny", encoders.words(3)).expect()
+    index.write({"search": [1]})
+    index.get("search").expect()
+    index.search([1])
+    index.batch([[1], [2]])
+    index.try_search([1, 2]).expect(400)
     shared.infer("absent", ROW).error(404)
     Client(server).get("endpoints").expect(401)
     penniless.infer("double", ROW).error(402)
@@ -278,6 +285,9 @@ def test_each_request_is_counted_once_by_api_and_outcome(server, shared):
         ("tf_serving", "ok"): 1,
         ("grpc", "ok"): 1,
         ("openai", "ok"): 1,
+        ("management", "ok"): 2,
+        ("search", "ok"): 2,
+        ("search", "refused"): 1,
         ("oip", "refused"): 1,
         ("management", "refused"): 1,
         ("oip", "no_credit"): 1,

@@ -10,6 +10,8 @@ from support.api import Client, multipart
 from support.tensors import request
 from support.waiting import until
 
+HOLDS_INDEX = '"holds_index":true'
+
 
 class Tenant(Client):
     def __init__(self, server, name, key):
@@ -26,7 +28,10 @@ class Tenant(Client):
         version = self.upload(name, content).expect(201)["version"]
         others = self.server.workers()
         reply = self.put(f"endpoints/{name}", {"model": name, "version": version, **options})
-        if started := self.server.workers() - others:
+        # An index's worker may start at any moment.
+        if started := {
+            it for it in self.server.workers() - others if HOLDS_INDEX not in procfs.command_line(it)
+        }:
             (self.worker,) = started
         return reply
 
