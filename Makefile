@@ -177,7 +177,8 @@ bench-lists:
 	ANSER_BIN=$(RELEASE) infra/bench/lists
 
 bench-index:
-	cargo bench --locked -p anser-index
+	cargo build --locked --release
+	for each in search million; do ANSER_BIN=$(RELEASE) infra/bench/$$each || exit; done
 
 footprint:
 	cargo build --locked --release

@@ -497,6 +497,8 @@ def test_waking_a_33rd_replica_puts_the_least_used_index_to_sleep(start_server):
 
     assert [it["name"] for it in tenant.items("indexes") if it["state"] == "idle"] == ["i01"]
     assert ids(indexes[1].search(ONES)) == ["v1"] and indexes[2]["state"] == "idle"
+    new_index(tenant, "standing", min_replicas=1).reaches("ready")
+    assert indexes[3]["state"] == "idle"
     until(lambda: len(index_workers(server)) == 32, "there are 32 workers")
 
 

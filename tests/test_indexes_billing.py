@@ -8,7 +8,8 @@ from decimal import Decimal
 import pytest
 
 from support import calendar, encoders, models
-from support.indexes import DIMENSION, Index, new_index, numbered, packed, random_vectors
+from support.indexes import DIMENSION, Index, ids, index_workers, new_index, numbered, packed, random_vectors
+from support.waiting import until
 
 ONES, MIB = [1] * DIMENSION, 1 << 20
 SOME = numbered(random_vectors(5))
@@ -185,3 +186,53 @@ def test_an_index_stops_growing_while_a_worker_can_still_load_it(start_server):
     index.delete(part(0)[0])
     index.write(*part(4))
     index.reaches("ready", failure=None)
+
+
+def test_fields_that_no_two_items_share_count_as_memory_and_a_replica_that_cannot_load_says_so(start_server):
+    server = start_server(worker_memory="512MiB")
+    index = new_index(server.tenant())
+
+    def write(first):
+        vectors = numbered(random_vectors(1500), first)
+        return index.try_write(vectors, {name: {f"{name}-{n}": True for n in range(64)} for name in vectors})
+
+    refusal = next(reply for first in range(0, 30_000, 1500) if (reply := write(first)).status != 200)
+
+    assert "memory" in refusal.problem(403, "quota_exceeded")
+    assert ids(index.search(ONES, filter={"v7000-63": True})) == ["v7000"]
+    server.stop()
+    server.settings["worker_memory"] = "128MiB"
+    server.start()
+    index.try_search(ONES).problem(500, "worker_failed")
+    assert index["state"] == "failed" and "worker has ended" in index["failure"]
+
+
+def test_answers_that_nobody_reads_fill_only_their_tenants_memory_and_the_rest_are_unbilled(start_server):
+    server = start_server(max_request_size="4MiB", max_reply_size="16MiB")
+    index = new_index(tenant := server.tenant())
+    items = [{"id": str(it), "vector": ONES, "text": "a" * 32_000} for it in range(450)]
+    index.post("vectors", {"vectors": items}).expect()
+    index.reaches("ready")
+    page = tenant.get(f"{index.path}/vectors?limit=1000").expect()
+    assert len(page["items"]) == 130 and page["next"]
+    tenant.deploy("m", models.scale(2))
+    (tenant.worker,) = index_workers(server)
+
+    with tenant.worker_held():
+        sent = tenant.queue("m", [{"vector": ONES, "k": 1000}] * 8, f"/api/v1/{index.path}/search")
+    until(lambda: all(it.answered() for it in sent), "each has its answer")
+
+    # Four answers of 14 MB fit in 64 MiB.
+    assert Counter(it.reply().status for it in sent) == {200: 4, 429: 4} and tenant.billed() == 4
+
+
+def test_a_text_takes_one_place_and_is_not_embedded_if_it_cannot_be_stored(server):
+    tenant = server.tenant(concurrent_requests=1)
+    tenant.deploy("tiny", encoders.tiny())
+    index = new_index(tenant, embeddings_endpoint="tiny")
+    assert index.post("search", {"text": "a goose"}).expect() == {"items": []}
+    tenant.update(limits={"storage_bytes": 1})
+
+    index.post("vectors", {"vectors": [{"id": "a", "text": "a goose"}]}).problem(403, "quota_exceeded")
+
+    assert tenant.billed() == 2

@@ -6,13 +6,13 @@ import json
 import os
 import pty
 import subprocess
+import sys
 from contextlib import suppress
 
 import numpy as np
 import pytest
 
 from support import encoders
-from support.recipes import environment
 from support.waiting import PATIENCE
 
 VECTORS = [[1, 2, 3], [4, -5, 6], [7, 8, 9], [0, 0, -1]]
@@ -74,7 +74,7 @@ def importing(anser, content, file="rows"):
 
 
 def with_pyarrow(anser, script):
-    command = [environment() / "bin/python", "-c", WITH_PYARROW + script]
+    command = [sys.executable, "-c", WITH_PYARROW + script]
     return subprocess.check_output(command, cwd=anser.folder, timeout=PATIENCE)
 
 
@@ -213,7 +213,7 @@ def test_an_array_is_imported_with_its_rows_numbers_as_ids(anser, tenant, dtype,
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_lines_of_a_file_name_an_arrays_rows(anser, tenant, encoding):
-    (anser.folder / "ids.txt").write_bytes("007\r\ngęś 🪿\r\nb\r\na\r\n\r\n".encode(encoding))
+    (anser.folder / "ids.txt").write_bytes("007 \r\ngęś 🪿\r\nb\r\na\r\n\r\n".encode(encoding))
 
     assert "4 rows" in anser.ok(*importing(anser, saved(VECTORS)), "--ids=ids.txt")
 
@@ -291,6 +291,7 @@ BAD_FILES = {
     "line too long": (GOOD_LINES + "x" * (4 << 20), "line 5 is over the limit"),
     "no vector": (GOOD_LINES + '{"id": "b", "v": [1, 2, 3]}', "line 5: it has neither a vector nor a text"),
     "null in a vector": (GOOD_LINES + '{"id": "b", "vector": [1, null, 3]}', "line 5: its vector is not"),
+    "NaN in a line": (GOOD_LINES + '{"id": "b", "vector": [1, NaN, 3]}', "line 5 has NaN"),
     "fraction as id": (GOOD_LINES + '{"id": 1.5, "vector": [1, 2, 3]}', "line 5: its id 1.5"),
     "nested": (GOOD_LINES + '{"id": "b", "vector": [1, 2, 3], "by": {}}', '"b": the metadata\'s field "by"'),
 }
@@ -390,7 +391,6 @@ def test_parquet_that_is_cut_short_is_refused(anser, tenant):
     assert "cannot read cut.parquet" in refusal and "Corrupt" in refusal
 
 
-@pytest.mark.training
 def test_parquet_is_read_with_every_kind_of_list_and_compression(anser, tenant):
     with_pyarrow(
         anser,
@@ -415,7 +415,6 @@ write({"id": pa.array(ids).dictionary_encode(), "values": vectors}, "new", data_
         anser.ok("indexes", "remove", "docs", *"abcd")
 
 
-@pytest.mark.training
 @pytest.mark.parametrize(
     "metadata",
     [
@@ -460,7 +459,6 @@ TYPED_COLUMNS = {
 }
 
 
-@pytest.mark.training
 @pytest.mark.parametrize("kind", TYPED_COLUMNS)
 def test_a_typed_column_is_filtered_by_the_values_that_it_shows(anser, kind):
     column, condition = TYPED_COLUMNS[kind]
@@ -471,7 +469,6 @@ def test_a_typed_column_is_filtered_by_the_values_that_it_shows(anser, kind):
     assert found(anser, "docs", "--vector=1,2,3", "--filter", json.dumps({"x": condition})) == ["d"]
 
 
-@pytest.mark.training
 def test_uuids_are_ids_in_their_usual_form(anser, tenant):
     name = "123e4567-e89b-12d3-a456-426614174000"
     column = f'pa.array([uuid.UUID("{name}").bytes], pa.uuid())'
@@ -482,7 +479,6 @@ def test_uuids_are_ids_in_their_usual_form(anser, tenant):
     assert field(tenant, "vector") == {name: VECTORS[0]}
 
 
-@pytest.mark.training
 def test_a_bad_row_of_parquet_is_named_across_row_groups(anser):
     with_pyarrow(
         anser,
@@ -498,7 +494,6 @@ write({"id": ids, "vector": vectors}, "packed", compression="brotli")
     assert "brotli" in anser.fails("indexes", "import", "docs", "packed.parquet").lower()
 
 
-@pytest.mark.training
 def test_pyarrow_reads_an_export(anser, tenant):
     anser.ok("indexes", "export", "docs", "empty.parquet")
     fill(tenant)
@@ -514,3 +509,12 @@ print(json.dumps([row | {"metadata": json.loads(row["metadata"])} for row in tab
     )
 
     assert json.loads(rows) == [{"text": None} | item for item in ITEMS]
+
+
+def test_a_column_that_metadata_cannot_hold_is_named_and_can_be_skipped(anser, tenant):
+    with_pyarrow(anser, 'write({"id": [b"a"], "vector": vectors[:1], "Picture": [bytes([255])]})')
+
+    assert '"Picture"' in anser.fails("indexes", "import", "docs", "rows.parquet")
+    anser.ok("indexes", "import", "docs", "rows.parquet", "--skip-column=picture")
+
+    assert stored(tenant) == [{"id": "a", "vector": VECTORS[0], "metadata": {}}]

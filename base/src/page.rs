@@ -36,7 +36,7 @@ impl PageRequest {
         Self { cursor: self.cursor.clone(), limit: Some(if limit > Self::MAX_LIMIT { limit } else { limit.min(most) }) }
     }
 
-    fn limit(&self) -> Result<u64> {
+    pub fn limit(&self) -> Result<u64> {
         let limit = Some(self.limit.unwrap_or(Self::DEFAULT_LIMIT)).filter(|it| (1..=Self::MAX_LIMIT).contains(it));
         limit.ok_or_else(|| Code::InvalidRequest.because(format!("limit must be from 1 to {}", Self::MAX_LIMIT)))
     }

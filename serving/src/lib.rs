@@ -45,7 +45,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use anser_base::{Blobs, Clock, Database, Result, TenantId};
@@ -128,6 +128,7 @@ pub struct Serving {
     draining: AtomicBool,
     /// The way to the leader, unless that is this gateway.
     relay: RwLock<Option<Arc<dyn Relay>>>,
+    lead_passed_at: Mutex<Option<Instant>>,
     /// Tenants whose endpoints could not be brought up to date.
     behind: Mutex<BTreeSet<TenantId>>,
     totals: Mutex<Metrics>,
@@ -138,7 +139,8 @@ impl Serving {
     pub async fn open(services: Services, settings: Settings) -> Result<Arc<Self>> {
         let Services { database, clock, blobs, tenants, billing, driver } = services;
         database.upgrade(&[SCHEMA]).await?;
-        let (pools, runtimes, hosts_started, uploads, draining, relay, behind, totals) = Default::default();
+        let (pools, runtimes, hosts_started, uploads, draining, relay, lead_passed_at, behind, totals) =
+            Default::default();
         let serving = Self {
             timesheet: Timesheet::new(Arc::clone(&billing), clock.clone()),
             database,
@@ -154,6 +156,7 @@ impl Serving {
             uploads,
             draining,
             relay,
+            lead_passed_at,
             behind,
             totals,
         };

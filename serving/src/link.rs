@@ -144,7 +144,15 @@ impl Link {
             self.sent = 0;
             self.outbox.clear();
             self.outbox.shrink_to(KEPT_BUFFER_BYTES);
+        } else if self.sent > KEPT_BUFFER_BYTES.max(self.outbox.len() / 2) {
+            // Under steady load it may never run empty.
+            self.outbox.drain(..std::mem::take(&mut self.sent));
         }
+    }
+
+    /// Whether so much waits to be sent that more would only be a copy.
+    pub fn is_backed_up(&self) -> bool {
+        self.outbox.len() - self.sent > KEPT_BUFFER_BYTES
     }
 
     /// Takes a whole frame from the inbox, or makes room for the rest of one.

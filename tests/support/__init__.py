@@ -17,6 +17,7 @@ pytest.register_assert_rewrite(
     "support.drivers",
     "support.encoders",
     "support.gateways",
+    "support.indexes",
     "support.installed",
     "support.registry",
     "support.rpc",

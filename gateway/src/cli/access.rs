@@ -41,7 +41,7 @@ pub struct TokenArgs {
     /// Up to 1h [default: 15m]
     #[arg(long, value_name = "TIME", value_parser = humantime::parse_duration)]
     expires_in: Option<Duration>,
-    /// Fewer scopes than the key has, such as infer:ENDPOINT
+    /// Fewer scopes than the key has, such as infer:NAME for one endpoint or index
     #[arg(long = "scope", value_name = "SCOPE", value_delimiter = ',')]
     scopes: Option<Vec<String>>,
 }

@@ -95,7 +95,7 @@ pub struct LimitArgs {
     max_keys: Option<u32>,
     #[arg(long, value_name = "N")]
     max_model_versions: Option<u32>,
-    /// For all its models, such as 100GiB
+    /// For all its models and indexes, such as 100GiB
     #[arg(long, value_name = "SIZE")]
     max_storage: Option<ByteSize>,
     /// Cores that its jobs and workspaces may hold at once, or none

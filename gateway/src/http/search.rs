@@ -98,10 +98,6 @@ async fn search(app: &App, request: &HttpRequest, payload: &mut Body, read: Read
     let body = Received::read(request, payload, app.max_request_bytes, &seat).await?;
     let (slow, held) = (body.is_slow(None), Arc::clone(&seat));
     let searches = seat.work(slow, move || body.decode(&held, |bytes| Ok(read(&bytes)), |_| &[])?).await?;
-    seat.hold(searches.vector_bytes())?;
-
-    let answer = app.serving.search(&member, &name.parse()?, searches).await?;
-    // This answer is billed and must go. If it is too much, later requests are refused.
-    let _ = seat.hold(answer.len());
+    let answer = app.serving.search(&member, &seat, &name.parse()?, searches).await?;
     Ok(HttpResponse::Ok().content_type("application/json").body(transfer::holding(seat, answer)))
 }

@@ -1,9 +1,9 @@
--- For wrk: sends one request with each key in turn.
--- Its arguments are a file that holds the request, with KEY for the key, and a file of keys.
+-- For wrk: sends one request with each of some texts in turn, such as keys.
+-- Its arguments are a file that holds the request, with KEY in the text's place, and a file of texts.
 local requests, turn = {}, 0
 
 function init(arguments)
-  local before, after = io.open(arguments[1], "rb"):read("*a"):match("^(.-)KEY(.*)$")
+  local before, after = io.open(arguments[1], "rb"):read("*a"):match("^(.*)KEY(.*)$")
   for key in io.lines(arguments[2]) do
     requests[#requests + 1] = before .. key .. after
   end

@@ -1,6 +1,5 @@
 """Throughput and start-up with 10,000 tenants and 100,000 keys, against one of each."""
 
-import math
 import os
 import subprocess
 import time
@@ -14,6 +13,7 @@ from tempfile import TemporaryDirectory
 from urllib.parse import urlsplit
 from uuid import uuid4
 
+import in_turn
 import processes
 from anser_gateway import PLAN, STOP_SECONDS, Client, healthy, prepaid_tenant
 from arrivals import request_bytes
@@ -34,20 +34,9 @@ WARM_UP_SECONDS = 1
 
 
 def wrk(port: int, keys: list[str], seconds: float) -> tuple[int, float]:
-    """The requests answered, and their rate. Up to one for each client is left unread."""
-    with TemporaryDirectory() as scratch:
-        request, listed = Path(scratch, "request"), Path(scratch, "keys")
-        request.write_bytes(request_bytes(Target(Model(MODEL), "binary", port, "KEY")))
-        listed.write_text("\n".join(keys))
-        command = ["wrk", "-t1", f"-c{CLIENTS}", f"-d{math.ceil(seconds)}", "--timeout=60"]
-        command += [f"-s{Path(__file__).with_name('in_turn.lua')}", f"http://{HOST}:{port}"]
-        result = subprocess.run([*command, "--", request, listed], capture_output=True, text=True)
-    if result.returncode:
-        raise BenchError(f"wrk: {result.stdout}{result.stderr}")
-    answered, failed, micros = map(int, result.stdout.splitlines()[-1].split())
-    if failed or not answered:
-        raise BenchError(f"requests failed:\n{result.stdout}")
-    return answered, answered / micros * 1e6
+    return in_turn.send(
+        port, request_bytes(Target(Model(MODEL), "binary", port, "KEY")), keys, CLIENTS, seconds
+    )
 
 
 @dataclass

@@ -18,6 +18,7 @@ pub struct Columns {
     pub id: Option<String>,
     pub vector: Option<String>,
     pub text: Option<String>,
+    pub skipped: Vec<String>,
     /// Whether a row may do without an id, and have its number from 0.
     pub numbers_rows: bool,
 }
@@ -44,8 +45,8 @@ impl Row {
     fn take(&mut self, chosen: Option<&str>, usual: &[&str], flag: &str) -> Result<Option<Cell>> {
         let is_it = |name: &str| match chosen {
             Some(chosen) if self.0.iter().any(|(name, _)| name == chosen) => name == chosen,
-            Some(chosen) => name.trim().eq_ignore_ascii_case(chosen),
-            None => usual.iter().any(|it| name.trim().eq_ignore_ascii_case(it)),
+            Some(chosen) => is_named(name, chosen),
+            None => usual.iter().any(|it| is_named(name, it)),
         };
         match Vec::from_iter((0..self.0.len()).filter(|&at| is_it(&self.0[at].0)))[..] {
             [] => chosen.map_or(Ok(None), |name| Err(bad!("it has no column {name:?}, only {}", self.names()))),
@@ -60,6 +61,19 @@ impl Row {
 }
 
 impl Columns {
+    pub(crate) fn wants(&self, name: &str) -> bool {
+        !name.starts_with(PANDAS_INDEX) && !self.skipped.iter().any(|it| is_named(name, it))
+            || self.id.as_deref() == Some(name)
+    }
+
+    pub(crate) fn may_be_vector(&self, name: &str) -> bool {
+        self.vector.as_ref().map_or_else(|| VECTOR_NAMES.iter().any(|it| is_named(name, it)), |it| is_named(name, it))
+    }
+
+    pub(crate) fn names_any(&self) -> bool {
+        self.id.is_some() || self.vector.is_some() || self.text.is_some() || !self.skipped.is_empty()
+    }
+
     pub(crate) fn item(&self, number: usize, cells: Vec<(String, Cell)>) -> Result<VectorItem> {
         let (mut row, mut item) = (Row(cells), VectorItem::default());
         item.id = match row.take(self.id.as_deref(), ID_NAMES, "; say which with --id-column")?.map(Cell::into_json) {
@@ -83,13 +97,16 @@ impl Columns {
             let advice = "name a column with --vector-column or --text-column";
             return Err(bad!("it has neither a vector nor a text, only {}; {advice}", row.names()));
         }
-        item.metadata = row.take(None, METADATA_NAMES, "")?.map(metadata_in).transpose()?.unwrap_or_default();
-        let rest = row.0.into_iter().filter(|(name, _)| !name.starts_with(PANDAS_INDEX));
-        item.metadata.extend(rest.map(|(name, cell)| (name, cell.into_json())));
+        let nested = row.take(None, METADATA_NAMES, "")?.map(metadata_in).transpose()?.unwrap_or_default();
+        let fields = nested.into_iter().chain(row.0.into_iter().map(|(name, cell)| (name, cell.into_json())));
         // A table has every column in every row.
-        item.metadata.retain(|_, value| !value.is_null());
+        item.metadata = fields.filter(|(_, value)| !value.is_null()).collect();
         Ok(item)
     }
+}
+
+fn is_named(column: &str, name: &str) -> bool {
+    column.trim().eq_ignore_ascii_case(name)
 }
 
 /// pandas makes floats of a column of integers that has a gap.

@@ -41,9 +41,13 @@ pub struct Source {
 impl Source {
     /// The kind of file is told by its first bytes. `ids` has one for each row, where the file has none.
     pub fn open(path: &Path, columns: Columns, ids: Option<Vec<String>>) -> Result<Self> {
+        if !path.metadata()?.is_file() {
+            return Err(bad!("it is read more than once, so it must be a plain file"));
+        }
         let mut start = Vec::new();
         File::open(path)?.take(8).read_to_end(&mut start)?;
         let Self { count, items } = match &start[..] {
+            [0x93, ..] if columns.names_any() => Err(bad!("an array has no columns to name")),
             [0x93, b'N', b'U', b'M', b'P', b'Y', ..] => numpy::read(path),
             [b'P', b'A', b'R', b'1', ..] => table::read(path, columns),
             [b'P', b'K', ..] => Err(bad!("it is a zip archive, such as .npz; save the one array with numpy.save")),

@@ -13,15 +13,24 @@ use serde_json::{Map, Value};
 use crate::{Columns, Result, Sink, Source, bad, columns::Cell, take_values};
 
 const MAX_LINE_BYTES: u64 = 4 << 20;
+const KINDS: &str = "the file must be NumPy, Parquet or JSON Lines";
 
 pub fn read(path: &Path, columns: Columns) -> Result<Source> {
     let count = filled_lines(path)?.try_fold(0, |count, line| line.map(|_| count + 1))?;
     let item = move |(row, line): (usize, Result<(usize, String)>)| {
         let (number, line) = line?;
         let fields: Map<String, Value> = serde_json::from_str(&line).map_err(|error| {
-            bad!("line {number} is no JSON object ({error}); the file must be NumPy, Parquet or JSON Lines")
+            let column = error.column();
+            match line
+                .get(column.saturating_sub(1)..)
+                .is_some_and(|it| it.starts_with("NaN") || it.starts_with("Infinity"))
+            {
+                true => bad!("line {number} has NaN or Infinity, at column {column}"),
+                false => bad!("line {number} is no JSON object, at column {column}; {KINDS}"),
+            }
         })?;
-        let cells = fields.into_iter().map(|(name, value)| (name, Cell::Json(value))).collect();
+        let cells = fields.into_iter().filter(|(name, _)| columns.wants(name));
+        let cells = cells.map(|(name, value)| (name, Cell::Json(value))).collect();
         columns.item(row, cells).map_err(|fault| bad!("line {number}: {fault}"))
     };
     Ok(Source { count, items: Box::new(filled_lines(path)?.enumerate().map(item)) })
@@ -37,7 +46,7 @@ fn filled_lines(path: &Path) -> Result<impl Iterator<Item = Result<(usize, Strin
             Ok(length) if (length as u64) < MAX_LINE_BYTES => Some(Ok((number, line))),
             Ok(_) => Some(Err(bad!("line {number} is over the limit of {MAX_LINE_BYTES} bytes"))),
             Err(error) if error.kind() == io::ErrorKind::InvalidData => {
-                Some(Err(bad!("line {number} is not UTF-8; the file must be NumPy, Parquet or JSON Lines")))
+                Some(Err(bad!("line {number} is not UTF-8; {KINDS}")))
             }
             Err(error) => Some(Err(error.into())),
         }

@@ -20,7 +20,9 @@ pub fn read(path: &Path) -> Result<Source> {
     let (&[count, width @ (1..)], order) = (array.shape(), array.order()) else {
         return Err(bad!("its array has the shape {:?}, but needs two axes: a row for each vector", array.shape()));
     };
-    if count.saturating_mul(width) > path.metadata()?.len() {
+    if count.saturating_mul(width).saturating_mul(array.dtype().num_bytes().unwrap_or(1) as u64)
+        > path.metadata()?.len()
+    {
         return Err(bad!("it is cut short"));
     }
     let (rows, width, mut values) = (count as usize, width as usize, values_of(array)?);
@@ -31,24 +33,27 @@ pub fn read(path: &Path) -> Result<Source> {
     }
     let item = move |row: usize| {
         let vector: io::Result<Vec<_>> = values.by_ref().take(width).collect();
-        let vector = vector.map_err(|error| bad!("row {row} cannot be read: {error}"))?;
+        let vector = vector.map_err(|error| bad!("it is cut short or unreadable at row {row}: {error}"))?;
         Ok(VectorItem { id: row.to_string(), vector_base64: Some(encode(vector)), ..VectorItem::default() })
     };
     Ok(Source { count, items: Box::new((0..rows).map(item)) })
 }
 
+#[expect(clippy::result_large_err, reason = "the library hands the array back")]
 fn values_of(array: Array) -> Result<Values> {
-    #[expect(clippy::result_large_err, reason = "the library hands the array back")]
     fn read_as<T: Deserialize + 'static>(array: Array, widen: fn(T) -> f32) -> std::result::Result<Values, Array> {
         Ok(Box::new(array.try_data()?.map(move |value| value.map(widen))))
     }
-    let kinds: [fn(Array) -> _; 8] = [
+    let kinds: [fn(Array) -> _; 11] = [
         |array| read_as::<f32>(array, f32::from),
         |array| read_as::<f64>(array, |it| it as f32),
         |array| read_as::<half::f16>(array, f32::from),
         |array| read_as::<i8>(array, f32::from),
         |array| read_as::<u8>(array, f32::from),
         |array| read_as::<i16>(array, f32::from),
+        |array| read_as::<u16>(array, f32::from),
+        |array| read_as::<u32>(array, |it| it as f32),
+        |array| read_as::<u64>(array, |it| it as f32),
         |array| read_as::<i32>(array, |it| it as f32),
         |array| read_as::<i64>(array, |it| it as f32),
     ];

@@ -8,16 +8,17 @@ use std::{
 };
 
 use anser_client::types::VectorItem;
+use chrono::{DateTime, SecondsFormat, Utc};
 use parquet::{
-    basic::Compression,
+    basic::{Compression, LogicalType},
     data_type::{ByteArray, ByteArrayType, DataType, FloatType},
     file::{
         properties::WriterProperties,
         reader::{FileReader, SerializedFileReader},
         writer::{SerializedFileWriter, SerializedRowGroupWriter},
     },
-    record::Field,
-    schema::parser::parse_message_type,
+    record::{Field, Row},
+    schema::{parser::parse_message_type, types::Type},
 };
 use serde_json::Value;
 
@@ -32,27 +33,68 @@ const SCHEMA: &str = "message vectors {
 
 pub fn read(path: &Path, columns: Columns) -> Result<Source> {
     let file = SerializedFileReader::new(File::open(path)?)?;
-    let count = file.metadata().file_metadata().num_rows().unsigned_abs();
+    let about = file.metadata().file_metadata();
+    let (count, schema) = (about.num_rows().unsigned_abs(), about.schema_descr().root_schema_ptr());
     let mut rows = file.into_iter();
     let item = move |number: usize| {
+        let item_in = |row: Row| {
+            let fields = row.into_columns().into_iter().zip(schema.get_fields());
+            let cells = fields.filter(|((name, _), _)| columns.wants(name)).map(|((name, field), column)| {
+                let unfit =
+                    || bad!("its column {name:?} holds bytes that are no text; leave it out with --skip-column");
+                cell(&field, column, columns.may_be_vector(&name)).ok_or_else(unfit).map(|cell| (name, cell))
+            });
+            columns.item(number, cells.collect::<Result<_>>()?)
+        };
         // The library panics at a type that it does not know, such as an interval, and at some damage.
-        let mut next = || Some(rows.next()?.map(|row| Vec::from_iter(row.into_columns().into_iter().map(cell))));
-        let unknown = |_| Some(Err(bad!("it is damaged, or has a column of an unknown type")));
-        let cells = catch_unwind(AssertUnwindSafe(|| Some(next()?.map_err(Into::into)))).unwrap_or_else(unknown)?;
-        Some(cells.and_then(|cells| columns.item(number, cells)).map_err(|fault| bad!("row {number}: {fault}")))
+        let item = catch_unwind(AssertUnwindSafe(|| Some(rows.next()?.map_err(Into::into).and_then(item_in))));
+        let item = item.unwrap_or_else(|_| Some(Err(bad!("it is damaged, or has a column of an unknown type"))))?;
+        Some(item.map_err(|fault| bad!("row {number}: {fault}")))
     };
     Ok(Source { count, items: Box::new((0..).map_while(item)) })
 }
 
-fn cell((name, field): (String, Field)) -> (String, Cell) {
+fn cell(field: &Field, column: &Type, is_vector: bool) -> Option<Cell> {
     let float = |field: &Field| match *field {
         Field::Float(value) => Some(value),
         Field::Float16(value) => Some(value.into()),
+        Field::Double(value) => Some(value as f32),
         _ => None,
     };
-    let floats =
-        if let Field::ListInternal(list) = &field { list.elements().iter().map(float).collect() } else { None };
-    (name, floats.map_or_else(|| Cell::Json(field.to_json_value()), Cell::Floats))
+    let floats = match field {
+        Field::ListInternal(list) if is_vector => list.elements().iter().map(float).collect(),
+        _ => None,
+    };
+    floats.map(Cell::Floats).or_else(|| json(field, column).map(Cell::Json))
+}
+
+/// As a person would write it in a filter, which the library's own JSON is not.
+fn json(field: &Field, column: &Type) -> Option<Value> {
+    let time = |time: DateTime<Utc>| time.to_rfc3339_opts(SecondsFormat::AutoSi, true).into();
+    Some(match (field, kind_of_values(column)) {
+        (&Field::Float(value), _) => value.to_string().parse::<f64>().ok().into(),
+        (Field::Decimal(_), _) => field.to_string().parse::<f64>().ok().into(),
+        (&Field::TimestampMillis(count), _) => DateTime::from_timestamp_millis(count).map_or(Value::Null, time),
+        (&Field::TimestampMicros(count), _) => DateTime::from_timestamp_micros(count).map_or(Value::Null, time),
+        (&Field::Long(nanos), Some(LogicalType::Timestamp { .. })) => time(DateTime::from_timestamp_nanos(nanos)),
+        (Field::Bytes(bytes), Some(LogicalType::Uuid)) => uuid::Uuid::from_slice(bytes.data()).ok()?.to_string().into(),
+        (Field::Bytes(bytes), _) => bytes.as_utf8().ok()?.into(),
+        (Field::ListInternal(list), _) => list.elements().iter().map(|it| json(it, column)).collect::<Option<_>>()?,
+        (Field::Group(row), _) => {
+            let members = row.get_column_iter().zip(column.get_fields());
+            Value::Object(
+                members.map(|((name, it), member)| Some((name.clone(), json(it, member)?))).collect::<Option<_>>()?,
+            )
+        }
+        _ => field.to_json_value(),
+    })
+}
+
+fn kind_of_values(column: &Type) -> Option<&LogicalType> {
+    match column {
+        Type::GroupType { fields, .. } => kind_of_values(fields.first()?),
+        Type::PrimitiveType { basic_info, .. } => basic_info.logical_type_ref(),
+    }
 }
 
 pub struct Writer(SerializedFileWriter<File>);

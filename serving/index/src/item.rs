@@ -30,6 +30,18 @@ pub enum BadItem {
     Metadata(#[from] BadMetadata),
 }
 
+impl BadItem {
+    /// As the API calls it.
+    pub fn field(&self) -> &'static str {
+        match self {
+            Self::Id => "id",
+            Self::Text => "text",
+            Self::Vector(_) => "vector",
+            Self::Metadata(_) => "metadata",
+        }
+    }
+}
+
 /// An id must fit in a URL's path, where dots alone would be resolved.
 pub fn is_id(text: &str) -> bool {
     (1..=MAX_ID_BYTES).contains(&text.len()) && !text.contains(char::is_control) && !matches!(text, "." | "..")

@@ -7,8 +7,8 @@ const MAX_BYTES: usize = 32 << 10;
 const MAX_FIELDS: usize = 64;
 /// Escapes and white space can make the text that is sent this much longer than the one that is kept.
 const MAX_SENT_BYTES: usize = 8 * MAX_BYTES;
-/// What a value that no other item has costs in the postings, beyond its text.
-const TERM_BYTES: usize = 100;
+/// What a field or a value that no other item has costs in the postings, beyond its text.
+const TERM_BYTES: usize = 200;
 
 /// As its JSON text, which takes a fraction of a parsed object's memory.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -29,6 +29,8 @@ pub enum BadMetadata {
 /// One value, in the order that ranges follow. The kinds do not mix.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Term {
+    /// Stands for any value of its field.
+    Present,
     Boolean(bool),
     /// The nearest `f64` and what it misses by, so that 1 equals 1.0 while 64-bit ids stay apart.
     Number(OrderedFloat<f64>, i16),
@@ -82,7 +84,7 @@ impl Metadata {
     }
 
     pub(crate) fn posted_bytes(&self) -> usize {
-        self.stored().map_or(0, str::len) + self.terms().map(|(_, terms)| TERM_BYTES * terms.len()).sum::<usize>()
+        self.stored().map_or(0, str::len) + self.terms().map(|(_, terms)| TERM_BYTES * (1 + terms.len())).sum::<usize>()
     }
 
     pub fn as_json(&self) -> &str {

@@ -1,8 +1,9 @@
 //! Which items have each value of each field.
 
 use std::{
-    collections::{BTreeMap, HashMap, btree_map::Entry},
+    collections::{BTreeMap, btree_map::Entry},
     ops::{Bound, RangeBounds},
+    sync::Arc,
 };
 
 use roaring::{MultiOps, RoaringBitmap};
@@ -17,13 +18,8 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Postings {
     all: RoaringBitmap,
-    fields: HashMap<String, Field>,
-}
-
-#[derive(Default)]
-struct Field {
-    holders: RoaringBitmap,
-    terms: BTreeMap<Term, Keys>,
+    /// One tree for all fields, as items may each have fields of their own. A field's entries share its name.
+    terms: BTreeMap<(Arc<str>, Term), Keys>,
 }
 
 /// Titles and times belong to one item each, which is not worth a bitmap.
@@ -40,10 +36,11 @@ impl Postings {
     pub fn insert(&mut self, key: Key, metadata: &Metadata) {
         self.all.insert(key);
         for (name, terms) in metadata.terms().filter(|(_, terms)| !terms.is_empty()) {
-            let field = self.fields.entry(name).or_default();
-            field.holders.insert(key);
-            for term in terms {
-                field.terms.entry(term).and_modify(|keys| keys.insert(key)).or_insert(Keys::One(key));
+            let present = (name.into(), Term::Present);
+            let name = Arc::clone(&self.terms.get_key_value(&present).map_or(&present, |(known, _)| known).0);
+            for term in terms.into_iter().chain([Term::Present]) {
+                let keys = self.terms.entry((Arc::clone(&name), term));
+                keys.and_modify(|keys| keys.insert(key)).or_insert(Keys::One(key));
             }
         }
     }
@@ -51,40 +48,34 @@ impl Postings {
     pub fn remove(&mut self, key: Key, metadata: &Metadata) {
         self.all.remove(key);
         for (name, terms) in metadata.terms() {
-            let Some(field) = self.fields.get_mut(&name) else { continue };
-            for term in terms {
-                if let Entry::Occupied(mut keys) = field.terms.entry(term)
+            let name = Arc::from(name);
+            for term in terms.into_iter().chain([Term::Present]) {
+                if let Entry::Occupied(mut keys) = self.terms.entry((Arc::clone(&name), term))
                     && keys.get_mut().is_empty_without(key)
                 {
                     keys.remove();
                 }
             }
-            field.holders.remove(key);
-            if field.holders.is_empty() {
-                self.fields.remove(&name);
-            }
         }
     }
 
     pub fn matching(&self, node: &Node) -> RoaringBitmap {
-        let of_field =
-            |name, keys: &dyn Fn(&Field) -> RoaringBitmap| self.fields.get(name).map(keys).unwrap_or_default();
         match node {
             Node::All(parts) if parts.is_empty() => self.all.clone(),
             Node::All(parts) => parts.iter().map(|it| self.matching(it)).intersection(),
             Node::Any(parts) => parts.iter().map(|it| self.matching(it)).union(),
             Node::Not(part) => &self.all - self.matching(part),
-            Node::Has(name) => of_field(name, &|field| field.holders.clone()),
-            Node::OneOf(name, terms) => {
-                of_field(name, &|field| union(terms.iter().filter_map(|it| field.terms.get(it))))
-            }
-            Node::Within(name, low, high) => of_field(name, &|field| field.within(low, high)),
+            Node::Has(name) => self.one_of(name.as_str().into(), &[Term::Present]),
+            Node::OneOf(name, terms) => self.one_of(name.as_str().into(), terms),
+            Node::Within(name, low, high) => self.within(name.as_str().into(), low, high),
         }
     }
-}
 
-impl Field {
-    fn within(&self, low: &Bound<Term>, high: &Bound<Term>) -> RoaringBitmap {
+    fn one_of(&self, name: Arc<str>, terms: &[Term]) -> RoaringBitmap {
+        union(terms.iter().filter_map(|term| self.terms.get(&(Arc::clone(&name), term.clone()))))
+    }
+
+    fn within(&self, name: Arc<str>, low: &Bound<Term>, high: &Bound<Term>) -> RoaringBitmap {
         let (first_number, first_text) = (Term::Number(f64::NEG_INFINITY.into(), 0), Term::Text("".into()));
         // An open end stops where its kind of term does.
         let (low, high) = match (low.as_ref(), high.as_ref(), is_text(low).or(is_text(high))) {
@@ -94,8 +85,9 @@ impl Field {
             (low, high, _) => (low, high),
         };
         // `range` panics at ends that cross.
-        let terms = self.terms.range((low, Bound::Unbounded));
-        union(terms.take_while(|&(term, _)| (Bound::Unbounded, high).contains(term)).map(|(_, keys)| keys))
+        let terms = self.terms.range((low.map(|term| (Arc::clone(&name), term.clone())), Bound::Unbounded));
+        let is_within = |(field, term): &(Arc<str>, Term)| *field == name && (Bound::Unbounded, high).contains(term);
+        union(terms.take_while(|(entry, _)| is_within(entry)).map(|(_, keys)| keys))
     }
 }
 

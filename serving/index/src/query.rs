@@ -27,6 +27,18 @@ pub enum BadQuery {
     Filter(#[from] BadFilter),
 }
 
+impl BadQuery {
+    /// As the API calls it.
+    pub fn field(&self) -> &'static str {
+        match self {
+            Self::K => "k",
+            Self::Expansion => "expansion",
+            Self::Vector(_) => "vector",
+            Self::Filter(_) => "filter",
+        }
+    }
+}
+
 impl Query {
     pub const DEFAULT_K: usize = 10;
     pub const DEFAULT_EXPANSION: usize = 96;

@@ -92,7 +92,7 @@ impl Space {
         }
     }
 
-    pub(crate) fn packed_bytes(self) -> usize {
+    pub fn packed_bytes(self) -> usize {
         self.dimension
             * match self.storage {
                 Storage::F32 => size_of::<f32>(),

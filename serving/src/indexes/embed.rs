@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use anser_base::{Code, Error, Name, Result, TenantId};
-use anser_tenants::Member;
+use anser_tenants::{Limits, Member};
 use anser_tensor::{Datatype, Tensor, push_string};
 
 use super::Definition;
@@ -19,22 +19,26 @@ impl Serving {
             .map_err(|_| Code::InvalidRequest.because(format!("the embeddings endpoint '{endpoint}' does not exist")))
     }
 
-    /// The caller has checked the rate.
-    pub(super) async fn embed(&self, by: &Member, index: &Definition, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
+    fn embedder_of(&self, tenant: TenantId, index: &Definition) -> Result<Arc<Route>> {
         let why = "this index names no embeddings endpoint, so it cannot take a text without a vector";
         let endpoint = index.embeddings_endpoint.as_ref().ok_or_else(|| Code::InvalidRequest.because(why))?;
-        let route = self.embedder(by.tenant(), endpoint)?;
+        let route = self.embedder(tenant, endpoint)?;
         let (width, dimension) = (route.revision.embedding_width()?, index.space.dimension);
-        if width != dimension {
-            let why = format!("the endpoint '{endpoint}' now gives {width} values, and the index takes {dimension}");
-            return Err(Code::InvalidRequest.because(why));
-        }
+        let changed = || format!("the endpoint '{endpoint}' now gives {width} values, and the index takes {dimension}");
+        if width == dimension { Ok(route) } else { Err(Code::InvalidRequest.because(changed())) }
+    }
+
+    /// The caller has been admitted, so this is not refused for the rate or the number of requests under way.
+    pub(super) async fn embed(&self, by: &Member, index: &Definition, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
+        let route = self.embedder_of(by.tenant(), index).map_err(|error| error.at("text"))?;
+        let (endpoint, width) = (&route.revision.name, index.space.dimension);
+        let limits = Limits { concurrent_requests: u32::MAX, ..by.limits() };
         let mut vectors = Vec::with_capacity(texts.len());
         for texts in texts.chunks(TEXTS_PER_REQUEST) {
             let mut data = Vec::new();
             texts.iter().for_each(|text| push_string(&mut data, text.as_bytes()));
             let input = Tensor::new(Datatype::Bytes, [texts.len()][..].into(), data.into()).map_err(Error::internal)?;
-            let permit = self.place(Choice { route: Arc::clone(&route), shadow: None }, by.limits())?;
+            let permit = self.place(Choice { route: Arc::clone(&route), shadow: None }, limits)?;
             let outputs = self.infer(&permit, self.reserve(by, &permit).await?, vec![input], None).await?;
             let rows = outputs.tensors.iter().take(1).flat_map(|it| it.data().as_chunks().0.chunks_exact(width));
             vectors.extend(rows.map(|row| row.iter().copied().map(f32::from_le_bytes).collect()));

@@ -14,7 +14,10 @@ mod search;
 mod shelf;
 mod vectors;
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::SeqCst},
+    time::{Duration, Instant},
+};
 
 use anser_base::{
     Code, Error, IndexId, Name, Page, PageRequest, Result, Scoped, SourceId, TenantId, Time, Transaction, Unscoped,
@@ -168,7 +171,7 @@ impl Serving {
         let all = existing(tenant).all(&transaction).await?;
         if all.iter().map(|it| it.options.min_replicas).sum::<u32>() > MAX_STANDING_REPLICAS {
             let why = format!("the min_replicas of a tenant's indexes can add up to {MAX_STANDING_REPLICAS}");
-            return Err(Code::QuotaExceeded.because(why));
+            return Err(Code::QuotaExceeded.because(why).at("min_replicas"));
         }
         let labels = row.options.labels.clone();
         self.billing.name_source(&transaction, tenant, SourceId(row.id.0), card.name.clone(), labels).await?;
@@ -256,16 +259,29 @@ impl Serving {
 
     /// When the lead passes, as another gateway takes the writes from then on, or has until then.
     pub(crate) fn forget_indexes(&self) {
+        *self.lead_passed_at.lock() = Some(Instant::now());
         self.pools.read().values().for_each(|pool| pool.indexes.forget(None));
     }
 
     /// A leader that was frozen or cut off must not answer from replicas that have missed its successor's writes.
     async fn check_still_leading(&self) -> Result<()> {
-        let led_until = self.timesheet.led_until.load(std::sync::atomic::Ordering::SeqCst);
+        let led_until = self.timesheet.led_until.load(SeqCst);
         match self.clock.now().timestamp().saturating_sub(led_until) < TRUSTED_LEAD.as_secs().cast_signed() {
             true => Ok(()),
             false => Box::pin(self.database.check_lead(self.database.read())).await,
         }
+    }
+
+    /// And for as long as such a leader still trusts itself, its successor must acknowledge no write.
+    async fn outwait_last_leader(&self) {
+        let has_company = self.timesheet.led_until.load(SeqCst) != i64::MAX;
+        if let Some(time) = self.lead_passed_at().filter(|_| has_company) {
+            tokio::time::sleep_until((time + TRUSTED_LEAD).into()).await;
+        }
+    }
+
+    fn lead_passed_at(&self) -> Option<Instant> {
+        *self.lead_passed_at.lock()
     }
 
     /// A failure is in the log, and is made good by the next change or review.

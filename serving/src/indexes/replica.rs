@@ -25,6 +25,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::vectors;
 use crate::{
+    Seat,
     host::WORKER_FAILURES,
     link::{Launcher, Link},
     scaling::Observation,
@@ -83,10 +84,16 @@ pub(super) struct Supply {
 #[derive(Clone)]
 struct Queue(mpsc::UnboundedSender<Errand>);
 
+/// What a search costs, and where its answer's memory counts.
+pub(super) struct Ticket {
+    pub charge: Charge,
+    pub seat: Arc<Seat>,
+}
+
 struct Errand {
     command: Bytes,
     /// For a search.
-    charge: Option<Charge>,
+    ticket: Option<Ticket>,
     queued_at: Instant,
     caller: oneshot::Sender<Result<(Bytes, Duration)>>,
 }
@@ -114,7 +121,7 @@ impl Replica {
     }
 
     /// Also returns the time that the worker took.
-    pub async fn search(&self, command: Bytes, charge: Charge) -> Result<(Bytes, Duration)> {
+    pub async fn search(&self, command: Bytes, ticket: Ticket) -> Result<(Bytes, Duration)> {
         if !self.phase().serves() {
             let mut phase = self.status.phase.subscribe();
             let ended = |phase: &Phase| !matches!(phase, Phase::Starting | Phase::Loading);
@@ -122,7 +129,7 @@ impl Replica {
                 return Err(error);
             }
         }
-        self.queue.send(command, Some(charge)).await
+        self.queue.send(command, Some(ticket)).await
     }
 }
 
@@ -133,9 +140,9 @@ impl Phase {
 }
 
 impl Queue {
-    fn send(&self, command: Bytes, charge: Option<Charge>) -> impl Future<Output = Result<(Bytes, Duration)>> + use<> {
+    fn send(&self, command: Bytes, ticket: Option<Ticket>) -> impl Future<Output = Result<(Bytes, Duration)>> + use<> {
         let (caller, answer) = oneshot::channel();
-        let _ = self.0.send(Errand { command, charge, queued_at: Instant::now(), caller });
+        let _ = self.0.send(Errand { command, ticket, queued_at: Instant::now(), caller });
         answer.map(|answer| answer.unwrap_or_else(|_| Err(Code::WorkerFailed.because("the index's worker has ended"))))
     }
 }
@@ -212,7 +219,7 @@ impl Feeder<'_> {
                 heard_at = Instant::now();
             }
             // Those that have come together go in one write.
-            while self.sent.len() < MAX_SENT
+            while self.has_room()
                 && let Ok(errand) = self.errands.try_recv()
             {
                 self.send(errand);
@@ -223,7 +230,7 @@ impl Feeder<'_> {
                     self.answer(reply)?;
                     heard_at = Instant::now();
                 }
-                Some(errand) = self.errands.recv(), if self.sent.len() < MAX_SENT => self.send(errand),
+                Some(errand) = self.errands.recv(), if self.has_room() => self.send(errand),
                 _ = checks.tick() => {
                     if heard_at.elapsed() > LONGEST_SILENCE && !self.sent.is_empty() {
                         return Err("it has hung".into());
@@ -236,8 +243,12 @@ impl Feeder<'_> {
         }
     }
 
+    fn has_room(&self) -> bool {
+        self.sent.len() < MAX_SENT && !self.link.is_backed_up()
+    }
+
     fn send(&mut self, mut errand: Errand) {
-        if errand.charge.is_some() && errand.caller.is_closed() {
+        if errand.ticket.is_some() && errand.caller.is_closed() {
             return;
         }
         let command = std::mem::take(&mut errand.command);
@@ -255,16 +266,18 @@ impl Feeder<'_> {
                 return Err("it has sent a senseless frame".into());
             };
             let Reply { unlinked, time, outcome } = Reply::decode(reply).map_err(|error| error.to_string())?;
-            let (Errand { charge, queued_at, caller, .. }, mut work) = (errand, self.status.work.lock());
+            let (Errand { ticket, queued_at, caller, .. }, mut work) = (errand, self.status.work.lock());
             work.unlinked = unlinked;
-            if let Some(mut charge) = charge {
+            let mut outcome = outcome.map_err(refusal);
+            if let Some(Ticket { mut charge, seat }) = ticket {
+                outcome = outcome.and_then(|answer| seat.hold(answer.len()).map(|()| answer));
                 work.searches.busy += time.as_secs_f64();
                 work.searches.queue_time += queued_at.elapsed().saturating_sub(time);
                 work.searches.requests += 1;
                 charge.count(0, time);
                 charges.extend((outcome.is_ok() && !caller.is_closed()).then_some(charge));
             }
-            answers.push((caller, outcome.map(|answer| (answer, time)).map_err(refusal)));
+            answers.push((caller, outcome.map(|answer| (answer, time))));
             next = (!self.sent.is_empty()).then(|| self.link.receive().now_or_never()).flatten();
         }
         self.status.note_if_whole();

@@ -1,6 +1,9 @@
 //! From decoded searches to a billed answer.
 
-use std::{sync::atomic::Ordering::Relaxed, time::Duration};
+use std::{
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
 
 use anser_base::{Code, Error, Name, Result, SourceId};
 use anser_billing::Charge;
@@ -9,8 +12,8 @@ use anser_tenants::Member;
 use anser_tensor::vectors::Search;
 use bytes::Bytes;
 
-use super::shelf::Card;
-use crate::{Serving, pool::Pool};
+use super::{replica::Ticket, shelf::Card};
+use crate::{Seat, Serving};
 
 /// For all of a search, with its wait for a replica to load.
 const TIMEOUT: Duration = Duration::from_mins(2);
@@ -32,18 +35,14 @@ impl Searches {
         Self::new(searches, true)
     }
 
-    pub fn vector_bytes(&self) -> usize {
-        self.queries.iter().map(|query| size_of_val(&query.vector[..])).sum()
-    }
-
     fn new(searches: Vec<Search>, is_batch: bool) -> Result<Self> {
         let mut all = Self { queries: Vec::with_capacity(searches.len()), texts: Vec::new(), is_batch };
         for (position, Search { vector, text, k, filter, expansion }) in searches.into_iter().enumerate() {
             let (k, expansion) = (k.unwrap_or(Query::DEFAULT_K), expansion.unwrap_or(Query::DEFAULT_EXPANSION));
             let query = Query { vector: vector.unwrap_or_default(), k, filter, expansion };
-            query.check_terms().map_err(|fault| all.refusal(position, fault))?;
+            query.check_terms().map_err(|fault| all.refusal(position, fault.field(), &fault))?;
             if let Some(text) = text {
-                Item::check_text(&text).map_err(|fault| all.refusal(position, fault))?;
+                Item::check_text(&text).map_err(|fault| all.refusal(position, fault.field(), &fault))?;
                 all.texts.push((position, text));
             }
             all.queries.push(query);
@@ -59,14 +58,17 @@ impl Searches {
                 card.definition
                     .space
                     .check(&query.vector)
-                    .map_err(|fault| self.refusal(position, BadQuery::from(fault)))
+                    .map_err(|fault| self.refusal(position, "vector", BadQuery::from(fault)))
             },
         )
     }
 
-    fn refusal(&self, position: usize, fault: impl std::fmt::Display) -> Error {
-        let place = if self.is_batch { format!("queries[{position}]: ") } else { String::new() };
-        Code::InvalidRequest.because(format!("{place}{fault}"))
+    fn refusal(&self, position: usize, field: &str, fault: impl std::fmt::Display) -> Error {
+        let (why, field) = match self.is_batch {
+            true => (format!("queries[{position}]: {fault}"), format!("queries[{position}].{field}")),
+            false => (fault.to_string(), field.into()),
+        };
+        Code::InvalidRequest.because(why).at(&field)
     }
 
     fn into_command(mut self) -> Command {
@@ -80,10 +82,11 @@ impl Searches {
 impl Serving {
     /// Returns the API's JSON. Each search counts as one request. Dropping the future abandons them, unbilled.
     ///
-    /// The caller holds a [`crate::Seat`], and leads.
-    pub async fn search(&self, by: &Member, index: &Name, mut searches: Searches) -> Result<Bytes> {
+    /// Only the leader can.
+    pub async fn search(&self, by: &Member, seat: &Arc<Seat>, index: &Name, mut searches: Searches) -> Result<Bytes> {
         let (pool, count) = (self.pool(by.tenant()), searches.queries.len() as u32);
         let search = async {
+            seat.hold(searches.queries.iter().map(|query| size_of_val(&query.vector[..])).sum())?;
             self.check_still_leading().await?;
             let card = self.open_index(&pool, index).await?;
             searches.check_vectors(&card)?;
@@ -93,14 +96,16 @@ impl Serving {
                 Box::pin(self.embed_searches(by, &card, &mut searches)).await?;
             }
             let command = searches.into_command().encode();
-            match self.ask_a_replica(&pool, &card, command.clone(), charge, count).await {
+            let ask = async |charge| {
+                let (replica, ticket) = (self.best_replica(&pool, &card)?, Ticket { charge, seat: Arc::clone(seat) });
+                let (answer, time) = replica.search(command.clone(), ticket).await?;
+                card.search_nanos.store((time / count).as_nanos() as u64, Relaxed);
+                Ok::<_, Error>(answer)
+            };
+            match ask(charge).await {
                 // A search changes nothing, so another worker can repeat it.
                 Err(error) if error.code == Code::WorkerFailed => {
-                    let again = async {
-                        let charge = self.reserve_searches(by, &card, count).await?;
-                        self.ask_a_replica(&pool, &card, command, charge, count).await
-                    };
-                    Box::pin(again).await
+                    Box::pin(async { ask(self.reserve_searches(by, &card, count).await?).await }).await
                 }
                 answer => answer,
             }
@@ -123,18 +128,5 @@ impl Serving {
         let vectors = self.embed(by, &card.definition, &Vec::from_iter(texts.iter().map(String::as_str))).await?;
         positions.into_iter().zip(vectors).for_each(|(position, vector)| searches.queries[position].vector = vector);
         searches.check_vectors(card)
-    }
-
-    async fn ask_a_replica(
-        &self,
-        pool: &Pool,
-        card: &Card,
-        command: Bytes,
-        charge: Charge,
-        count: u32,
-    ) -> Result<Bytes> {
-        let (answer, time) = self.best_replica(pool, card)?.search(command, charge).await?;
-        card.search_nanos.store((time / count).as_nanos() as u64, Relaxed);
-        Ok(answer)
     }
 }

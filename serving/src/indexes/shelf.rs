@@ -232,11 +232,15 @@ impl Serving {
                 shelf.values_mut().for_each(Open::sleep);
                 continue;
             }
-            let mut room = MAX_REPLICAS.saturating_sub(replica_count(&shelf));
-            for open in shelf.values_mut() {
-                for _ in 0..open.review(Instant::now()).min(room) {
-                    self.start_index_replica(&pool, open);
-                    room -= 1;
+            let missing = |open: &mut Open| (Arc::clone(&open.card), open.all().count(), open.review(Instant::now()));
+            for (card, present, missing) in Vec::from_iter(shelf.values_mut().map(missing)) {
+                for present in present..present + missing {
+                    // Only a minimum is worth another index's sleep.
+                    let may_start = replica_count(&shelf) < MAX_REPLICAS
+                        || present < card.options.min_replicas as usize && make_room(&mut shelf, &card).is_ok();
+                    if let Some(open) = shelf.get_mut(&card.name).filter(|open| may_start && open.used_at.is_some()) {
+                        self.start_index_replica(&pool, open);
+                    }
                 }
             }
         }

@@ -2,17 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use anser_base::{
-    Code, Database, Error, IndexId, Name, Page, PageRequest, Result, Scoped, TenantId, Transaction, Unscoped,
-};
+use anser_base::{Code, Database, Error, IndexId, Name, Page, PageRequest, Result, Scoped, TenantId, Unscoped};
 use anser_index::{BadItem, Item, Metadata, Space, is_id, wire::Command};
-use anser_tenants::Member;
+use anser_tenants::{Limits, Member};
 use anser_tensor::vectors::{Entry, name_entry};
 use bytes::Bytes;
 use sea_orm::{
-    ActiveModelTrait, ColumnTrait, EntityTrait, IntoActiveModel, Order, QueryFilter, QueryOrder, QuerySelect,
-    QueryTrait, Select,
-    sea_query::{Condition, OnConflict},
+    ActiveModelTrait, ColumnTrait, ConnectionTrait, DatabaseConnection, EntityTrait, IntoActiveModel, Order,
+    QueryFilter, QueryOrder, QuerySelect, QueryTrait, Select, sea_query::Condition,
 };
 
 use super::{find, shelf::Card};
@@ -29,6 +26,7 @@ use crate::{
 const ROWS_AT_ONCE: usize = 500;
 const MAX_DELETED_IDS: usize = 10_000;
 const VALUES_PER_PAGE: usize = 1 << 20;
+const BYTES_PER_PAGE: i32 = 4 << 20;
 /// usearch doubles what it has mapped whenever that is full, and the limit counts it all.
 const USABLE_MEMORY_PERCENT: u64 = 45;
 
@@ -48,6 +46,15 @@ struct Growth {
     memory_bytes: i64,
 }
 
+/// Takes out the rows of `ids`, and puts `rows` in.
+#[derive(Default)]
+struct Change {
+    ids: Vec<String>,
+    rows: Vec<vector::Model>,
+    /// The same, for the replicas.
+    commands: Vec<Bytes>,
+}
+
 impl Serving {
     /// Stores all of them or none, and returns how many ids they had. Of two with one id, the later counts.
     ///
@@ -57,96 +64,97 @@ impl Serving {
         let card = self.open_index(&pool, name).await?;
         let (index, space) = (card.id, card.definition.space);
         let mut items = share.work(true, move || checked(entries, space)).await?;
-        self.embed_items(by, &card, &mut items).await?;
         // In place of the body, each is held as a row and as a command.
         share.release();
-        share.hold(2 * items.iter().map(Item::stored_bytes).sum::<usize>())?;
-        let (rows, commands) = share.work(true, move || Ok(rows_and_commands(items, tenant, index))).await?;
-        let count = rows.iter().map(Vec::len).sum();
-
-        let store = async |transaction: &Transaction| {
-            let mut growth = Growth::default();
-            for rows in rows {
-                growth.take_out(transaction, &card, tenant, rows.iter().map(|row| &row.id)).await?;
-                rows.iter().for_each(|row| growth.add(1, row.size_bytes, row.memory_bytes));
-                let replaced = [Column::SizeBytes, Column::MemoryBytes, Column::Metadata, Column::Text, Column::Vector];
-                let replace = OnConflict::columns([Column::IndexId, Column::Id]).update_columns(replaced).to_owned();
-                let insert = vector::Entity::insert_many(rows.into_iter().map(IntoActiveModel::into_active_model));
-                insert.on_conflict(replace).exec_without_returning(transaction).await?;
-            }
-            Ok(growth)
-        };
-        self.change_vectors(tenant, &card, &commands, store).await?;
+        share.hold(items.iter().map(|it| 2 * (it.stored_bytes() + space.packed_bytes() - it.vector.len())).sum())?;
+        if items.iter().any(|item| item.vector.is_empty()) {
+            self.embed_items(by, &card, &mut items).await?;
+        }
+        let change = share.work(true, move || Ok(Change::writing(items, tenant, index))).await?;
+        let count = change.rows.len();
+        self.apply(by, &card, change).await?;
         // Its graph is then being built before the first search. If there is no room for that now, a search makes it.
         let _ = self.best_replica(&pool, &card);
         Ok(count)
     }
 
     async fn embed_items(&self, by: &Member, card: &Card, items: &mut [Item]) -> Result<()> {
+        self.tenants.admit_inference(by)?;
+        // Embedding is billed, so a write that cannot fit is refused before it.
+        let (space, database) = (card.definition.space, self.database.read());
+        let sizes: BTreeMap<_, _> = items
+            .iter()
+            .map(|it| (it.id.clone(), it.stored_bytes() + space.packed_bytes() - it.vector.len()))
+            .collect();
+        let freed = Growth::without(database, by.tenant(), card, &Vec::from_iter(sizes.keys().cloned())).await?;
+        check_quota(database, by.tenant(), by.limits(), freed.size_bytes + sizes.values().sum::<usize>() as i64)
+            .await?;
+
         let mut lacking: Vec<_> = items.iter_mut().enumerate().filter(|(_, item)| item.vector.is_empty()).collect();
         let texts: Vec<_> = lacking.iter().filter_map(|(_, item)| item.text.as_deref()).collect();
-        if texts.is_empty() {
-            return Ok(());
-        }
-        self.tenants.admit_inference(by)?;
         let vectors = self.embed(by, &card.definition, &texts).await?;
         lacking.iter_mut().zip(vectors).try_for_each(|((position, item), vector)| {
-            let packed = card.definition.space.pack(&vector);
-            item.vector = packed.map_err(|fault| refusal(&name_entry(*position, &item.id), fault.into()))?;
+            item.vector = space.pack(&vector).map_err(|fault| refusal(*position, &item.id, &fault.into()))?;
             Ok(())
         })
     }
 
     /// Returns how many there were. The future must not be dropped.
     pub async fn delete_vectors(&self, by: &Member, name: &Name, mut ids: Vec<String>) -> Result<u64> {
-        let (tenant, card) = (by.tenant(), self.open_index(&self.pool(by.tenant()), name).await?);
+        let card = self.open_index(&self.pool(by.tenant()), name).await?;
         if !(1..=MAX_DELETED_IDS).contains(&ids.len()) {
             return Err(Code::InvalidRequest.because(format!("give 1 to {MAX_DELETED_IDS} ids")).at("ids"));
         }
         ids.retain(|id| is_id(id));
-        let commands: Vec<_> = ids.chunks(ROWS_AT_ONCE).map(|ids| Command::Delete(ids.into()).encode()).collect();
-        let delete = async |transaction: &Transaction| {
-            let mut growth = Growth::default();
-            for ids in ids.chunks(ROWS_AT_ONCE) {
-                growth.take_out(transaction, &card, tenant, ids.iter()).await?;
-                let rows = vector::Entity::delete_of(tenant).filter(Column::IndexId.eq(card.id));
-                rows.filter(Column::Id.is_in(ids)).exec(transaction).await?;
-            }
-            Ok(growth)
-        };
-        Ok(self.change_vectors(tenant, &card, &commands, delete).await?.count.unsigned_abs())
+        ids.sort_unstable();
+        ids.dedup();
+        let commands = ids.chunks(ROWS_AT_ONCE).map(|ids| Command::Delete(ids.into()).encode()).collect();
+        Ok(self.apply(by, &card, Change { ids, rows: Vec::new(), commands }).await?.count.unsigned_abs())
     }
 
-    /// Commits `change`, and returns once every replica has `commands`.
-    async fn change_vectors(
-        &self,
-        tenant: TenantId,
-        card: &Card,
-        commands: &[Bytes],
-        change: impl AsyncFnOnce(&Transaction) -> Result<Growth>,
-    ) -> Result<Growth> {
-        let pool = self.pool(tenant);
-        let (turn, transaction) = (pool.indexes.turn.lock().await, self.database.write_as_leader().await?);
-        let row = Some(find(&transaction, tenant, &card.name).await?).filter(|row| row.id == card.id);
+    /// Commits a change, and returns once every replica has it.
+    async fn apply(&self, by: &Member, card: &Card, Change { ids, rows, commands }: Change) -> Result<Growth> {
+        self.outwait_last_leader().await;
+        let (tenant, pool) = (by.tenant(), self.pool(by.tenant()));
+        let turn = pool.indexes.turn.lock().await;
+        // The turn keeps these true, and what cannot fit is thus refused without taking SQLite's one writer.
+        let lead = self.lead_passed_at();
+        let row = Some(find(self.database.read(), tenant, &card.name).await?).filter(|row| row.id == card.id);
         let mut row = row.ok_or_else(|| Error::not_found("index", &card.name))?;
-        let growth = change(&transaction).await?;
+        let mut growth = Growth::without(self.database.read(), tenant, card, &ids).await?;
+        let is_replacing = growth.count < 0;
+        rows.iter().for_each(|row| growth.add(1, row.size_bytes, row.memory_bytes));
         row.count += growth.count;
         row.size_bytes += growth.size_bytes;
         row.memory_bytes += growth.memory_bytes;
-
         // Or it could never be loaded again.
         let most = self.settings.worker_memory_bytes / 100 * USABLE_MEMORY_PERCENT;
         if growth.memory_bytes > 0 && row.memory_bytes.cast_unsigned() > most {
             let why = format!("this would pass the {most} bytes of memory that one index may take on this server");
             return Err(Code::QuotaExceeded.because(why));
         }
-        row.into_active_model().reset_all().update(&transaction).await?;
-        if growth.size_bytes > 0 {
-            let limits = self.tenants.lock_limits(&transaction, tenant).await?;
-            upload::check_storage(limits, upload::stored_bytes(&transaction, tenant).await?)?;
+        check_quota(self.database.read(), tenant, by.limits(), growth.size_bytes).await?;
+
+        let transaction = self.database.write_as_leader().await?;
+        if self.lead_passed_at() != lead {
+            return Err(Code::Unavailable.because("the lead has passed meanwhile; try again"));
         }
+        for ids in ids.chunks(ROWS_AT_ONCE).filter(|_| is_replacing) {
+            let old = vector::Entity::delete_of(tenant).filter(Column::IndexId.eq(card.id));
+            old.filter(Column::Id.is_in(ids)).exec(&transaction).await?;
+        }
+        let mut rows = rows.into_iter().map(IntoActiveModel::into_active_model);
+        while rows.len() > 0 {
+            let insert = vector::Entity::insert_many(Vec::from_iter(rows.by_ref().take(ROWS_AT_ONCE)));
+            insert.exec_without_returning(&transaction).await?;
+        }
+        // An upload may have finished meanwhile.
+        let limits = self.tenants.lock_limits(&transaction, tenant).await?;
+        check_quota(&transaction, tenant, limits, growth.size_bytes).await?;
+        row.into_active_model().reset_all().update(&transaction).await?;
         pool.indexes.commit(transaction, &card.name).await?;
-        let taken = pool.indexes.spread(&card.name, commands);
+
+        let taken = pool.indexes.spread(&card.name, &commands);
         drop(turn);
         if growth.size_bytes != 0 {
             self.meter_indexes(tenant).await;
@@ -171,7 +179,15 @@ impl Serving {
             return Err(Code::InvalidRequest.because("cursor must be the 'next' of an earlier page"));
         }
         let (space, rows) = (index.definition.space, rows_of(tenant, index.id));
-        let page = page.at_most((VALUES_PER_PAGE / space.dimension) as u64);
+        let sizes = after(rows.clone(), page.cursor.clone()).select_only().column(Column::SizeBytes);
+        let sizes = sizes.limit(page.limit()?.min((VALUES_PER_PAGE / space.dimension) as u64)).into_tuple::<i32>();
+        let mut bytes = 0;
+        let fits = |size: &i32| {
+            bytes += size;
+            bytes <= BYTES_PER_PAGE
+        };
+        let page =
+            page.at_most(sizes.all(self.database.read()).await?.into_iter().take_while(fits).count().max(1) as u64);
         let rows = page.fetch::<String, _>(self.database.read(), rows, Column::Id, Order::Asc).await?;
         Ok(rows.map(|row| StoredVector::new(space, row)))
     }
@@ -206,19 +222,46 @@ impl Growth {
         self.memory_bytes += sign * i64::from(memory_bytes);
     }
 
-    /// For those of the ids that are stored.
-    async fn take_out(
-        &mut self,
-        transaction: &Transaction,
-        card: &Card,
-        tenant: TenantId,
-        ids: impl Iterator<Item = &String>,
-    ) -> Result<()> {
-        let rows = rows_of(tenant, card.id).filter(Column::Id.is_in(ids));
-        let sizes = rows.select_only().columns([Column::SizeBytes, Column::MemoryBytes]).into_tuple();
-        sizes.all(transaction).await?.into_iter().for_each(|(size, memory)| self.add(-1, size, memory));
-        Ok(())
+    /// What taking out those of `ids` that are stored would do.
+    async fn without(database: &DatabaseConnection, tenant: TenantId, card: &Card, ids: &[String]) -> Result<Self> {
+        let mut growth = Self::default();
+        for ids in ids.chunks(ROWS_AT_ONCE) {
+            let rows = rows_of(tenant, card.id).filter(Column::Id.is_in(ids));
+            let sizes = rows.select_only().columns([Column::SizeBytes, Column::MemoryBytes]).into_tuple();
+            sizes.all(database).await?.into_iter().for_each(|(size, memory)| growth.add(-1, size, memory));
+        }
+        Ok(growth)
     }
+}
+
+impl Change {
+    fn writing(items: Vec<Item>, tenant_id: TenantId, index_id: IndexId) -> Self {
+        let row = |item: &Item| vector::Model {
+            index_id,
+            id: item.id.clone(),
+            tenant_id,
+            size_bytes: item.stored_bytes() as i32,
+            memory_bytes: item.memory_bytes() as i32,
+            metadata: item.metadata.stored().map(Into::into),
+            text: item.text.clone(),
+            vector: item.vector.clone(),
+        };
+        let latest: BTreeMap<_, _> = items.into_iter().map(|item| (item.id.clone(), item)).collect();
+        let (mut change, mut items) =
+            (Self { ids: latest.keys().cloned().collect(), ..Self::default() }, latest.into_values());
+        while items.len() > 0 {
+            let part = Vec::from_iter(items.by_ref().take(ROWS_AT_ONCE));
+            change.rows.extend(part.iter().map(row));
+            change.commands.push(Command::Upsert(part).encode());
+        }
+        change
+    }
+}
+
+/// What does not grow is let through even beyond the quota.
+async fn check_quota(database: &impl ConnectionTrait, tenant: TenantId, limits: Limits, more_bytes: i64) -> Result<()> {
+    let Ok(more @ 1..) = u64::try_from(more_bytes) else { return Ok(()) };
+    upload::check_storage(limits, upload::stored_bytes(database, tenant).await? + more)
 }
 
 /// For a replica that is loading.
@@ -228,9 +271,12 @@ pub(super) async fn page_after(
     index: IndexId,
     id: Option<String>,
 ) -> Result<Vec<Item>> {
-    let rows = rows_of(tenant, index).apply_if(id, |rows, id| rows.filter(Column::Id.gt(id)));
-    let rows = rows.order_by_asc(Column::Id).limit(ROWS_AT_ONCE as u64).all(database.read()).await?;
+    let rows = after(rows_of(tenant, index), id).limit(ROWS_AT_ONCE as u64).all(database.read()).await?;
     Ok(rows.into_iter().map(item).collect())
+}
+
+fn after(rows: Select<vector::Entity>, id: Option<String>) -> Select<vector::Entity> {
+    rows.apply_if(id, |rows, id| rows.filter(Column::Id.gt(id))).order_by_asc(Column::Id)
 }
 
 fn rows_of(tenant: TenantId, index: IndexId) -> Select<vector::Entity> {
@@ -248,33 +294,12 @@ fn checked(entries: Vec<Entry>, space: Space) -> Result<Vec<Item>> {
             let item = Item::new(String::clone(&id), metadata.as_deref(), text)?;
             Ok(Item { vector: vector.map(|vector| space.pack(&vector)).transpose()?.unwrap_or_default(), ..item })
         };
-        item().map_err(|fault| refusal(&name_entry(position, &id), fault))
+        item().map_err(|fault| refusal(position, &id, &fault))
     };
     entries.into_iter().enumerate().map(check).collect()
 }
 
-fn refusal(entry: &str, fault: BadItem) -> Error {
-    Code::InvalidRequest.because(format!("{entry}: {fault}"))
-}
-
-fn rows_and_commands(
-    items: Vec<Item>,
-    tenant_id: TenantId,
-    index_id: IndexId,
-) -> (Vec<Vec<vector::Model>>, Vec<Bytes>) {
-    let latest: BTreeMap<_, _> = items.into_iter().map(|item| (item.id.clone(), item)).collect();
-    let row = |item: &Item| vector::Model {
-        index_id,
-        id: item.id.clone(),
-        tenant_id,
-        size_bytes: item.stored_bytes() as i32,
-        memory_bytes: item.memory_bytes() as i32,
-        metadata: item.metadata.stored().map(Into::into),
-        text: item.text.clone(),
-        vector: item.vector.clone(),
-    };
-    let mut items = latest.into_values();
-    let parts =
-        std::iter::from_fn(|| Some(Vec::from_iter(items.by_ref().take(ROWS_AT_ONCE))).filter(|it| !it.is_empty()));
-    parts.map(|items| (items.iter().map(row).collect(), Command::Upsert(items).encode())).unzip()
+fn refusal(position: usize, id: &str, fault: &BadItem) -> Error {
+    let why = format!("{}: {fault}", name_entry(position, id));
+    Code::InvalidRequest.because(why).at(&format!("vectors[{position}].{}", fault.field()))
 }

@@ -46,6 +46,9 @@ pub struct Import {
     /// [default: text]
     #[arg(long, value_name = "NAME")]
     text_column: Option<String>,
+    /// A column to leave out. It can be given more than once
+    #[arg(long, value_name = "NAME")]
+    skip_column: Vec<String>,
 }
 
 impl Import {
@@ -54,7 +57,13 @@ impl Import {
         // A server that refuses a large write hangs up on it, which would hide the cause.
         client.index(name).await?;
         let ids = self.ids.as_deref().map(read_ids).transpose()?;
-        let columns = Columns { id: self.id_column, vector: self.vector_column, text: self.text_column, numbers_rows };
+        let columns = Columns {
+            id: self.id_column,
+            vector: self.vector_column,
+            text: self.text_column,
+            skipped: self.skip_column,
+            numbers_rows,
+        };
         let cannot_read = || format!("cannot read {}", file.display());
         let Source { count, mut items } = Source::open(file, columns, ids).with_context(cannot_read)?;
         ensure!(count > 0, "{} has no rows", file.display());
@@ -78,7 +87,7 @@ impl Import {
 
 fn read_ids(file: &Path) -> Result<Vec<String>> {
     let text = read_text(file, MAX_IDS_BYTES)?;
-    Ok(text.split(['\r', '\n']).filter(|line| !line.trim().is_empty()).map(Into::into).collect())
+    Ok(text.split(['\r', '\n']).map(str::trim).filter(|id| !id.is_empty()).map(Into::into).collect())
 }
 
 fn next_write(items: &mut dyn Iterator<Item = anser_index_files::Result<VectorItem>>) -> Result<VectorWrite> {

@@ -244,7 +244,6 @@ fn object(json: &str) -> Result<Object> {
 fn numbers(text: &str) -> Result<Vec<f32>> {
     let text = if text == "-" { read_text(text.as_ref(), MAX_VECTOR_BYTES)? } else { text.into() };
     let words = text.split(|c: char| c.is_whitespace() || "[],".contains(c)).filter(|word| !word.is_empty());
-    words
-        .map(|word| deploy::amount(word).map(|it| it as f32).with_context(|| format!("the vector has '{word:.40}'")))
-        .collect()
+    let number = |word: &str| word.parse().ok().filter(|it: &f32| it.is_finite());
+    words.map(|word| number(word).with_context(|| format!("the vector's '{word:.40}' is no finite f32"))).collect()
 }

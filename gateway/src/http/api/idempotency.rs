@@ -11,6 +11,7 @@ use actix_web::{
 };
 use anser_base::{Code, Error, Sha256};
 use anser_client::types::{ModelFile, ModelVersion};
+use anser_serving::Share;
 use anser_tenants::{
     Caller,
     idempotency::{Attempt, Reply},
@@ -47,8 +48,8 @@ pub async fn run_once(
 
     // An upload is too large to hold, so a repeat of one is compared with the first as it arrives.
     let is_upload = UPLOAD.is_match(request.path());
-    let body = if is_upload { Bytes::new() } else { peek_body(app, caller, &mut request).await? };
-    let call = [request.path().as_bytes(), b"\n", &{ body }].concat();
+    let (digest, share) = if is_upload { Default::default() } else { peek_body(app, caller, &mut request).await? };
+    let call = [request.path().as_bytes(), b"\n", &digest].concat();
     let claim = match app.tenants.replays.begin(caller, key.as_bytes(), &call).await.map_err(Problem)? {
         Attempt::First(claim) => claim,
         Attempt::Repeat(Reply { status, body }) => {
@@ -60,7 +61,8 @@ pub async fn run_once(
             return Ok(request.into_response(response.body(body)));
         }
     };
-    drop(call);
+    // The handler counts the body again as it reads.
+    drop(share);
     request.extensions_mut().insert(Reference(claim.reference()));
 
     // A call that failed did nothing, so it may be tried again.
@@ -75,8 +77,12 @@ pub async fn run_once(
     Ok(ServiceResponse::new(request, head.set_body(body).map_into_boxed_body()))
 }
 
-/// Reads the body and leaves it for the handler.
-async fn peek_body(app: &App, caller: &Caller, request: &mut ServiceRequest) -> Result<Bytes, Problem> {
+/// Reads the body and leaves it for the handler. Returns its hash, and for a large one what counts its memory.
+async fn peek_body(
+    app: &App,
+    caller: &Caller,
+    request: &mut ServiceRequest,
+) -> Result<(Vec<u8>, Option<Share>), Problem> {
     let (head, payload) = request.parts_mut();
     let (limit, share) = match caller {
         Caller::Member(by) if VECTOR_WRITE.is_match(head.path()) => (indexes::max_write_bytes(app), Some(by)),
@@ -86,7 +92,12 @@ async fn peek_body(app: &App, caller: &Caller, request: &mut ServiceRequest) -> 
     let share = share.map(|member| app.serving.share(member));
     let body = body::read(head, payload, limit, |bytes| share.iter().try_for_each(|share| share.hold(bytes))).await?;
     request.set_payload(body.clone().into());
-    Ok(body)
+    let hash = move || {
+        let mut hash = Sha256::default();
+        hash.update(&body);
+        Ok(hash.finish().to_vec())
+    };
+    Ok((if let Some(share) = &share { share.work(true, hash).await } else { hash() }?, share))
 }
 
 async fn check_same_files(request: &mut ServiceRequest, first_reply: &[u8]) -> anser_base::Result<()> {

@@ -1,10 +1,10 @@
 use std::sync::Arc;
 
 use actix_web::{
-    HttpRequest, delete, get, patch, post,
+    HttpRequest, HttpResponse, delete, get, patch, post,
     web::{Data, Path, Payload, Query},
 };
-use anser_base::{Error, PageRequest, Result};
+use anser_base::{Error, Page, PageRequest, Result};
 use anser_client::types::{
     Index, IndexChange, IndexMetric, IndexStorage, List, NewIndex, PageQuery, VectorCount, VectorDeletion, VectorItem,
     VectorWrite, VectorsQuery,
@@ -20,7 +20,7 @@ use crate::{
         auth::{Can, Deploy, Read},
         body::{self, Json},
         search,
-        transfer::Received,
+        transfer::{self, Received},
     },
     server::App,
 };
@@ -125,7 +125,14 @@ async fn write_vectors(
 async fn list_vectors(by: Can<Read>, app: Data<App>, name: Path<String>, query: Query<VectorsQuery>) -> Reply {
     let VectorsQuery { cursor, limit, base64 } = query.0;
     let vectors = app.serving.list_vectors(by.tenant(), &name.parse()?, &PageRequest { cursor, limit }).await?;
-    list(vectors, |it| render::vector(it, base64.unwrap_or(false)))
+    let write = move || {
+        let Page { items, next } = vectors.map(|it| render::vector(it, base64.unwrap_or(false)));
+        serde_json::to_vec(&List { items, next }).map_err(Error::internal)
+    };
+    let share = app.serving.share(&by);
+    let json = share.work(true, write).await?;
+    share.hold(json.len())?;
+    Ok(HttpResponse::Ok().content_type("application/json").body(transfer::holding(share, json.into())))
 }
 
 /// Show a vector as it is stored.

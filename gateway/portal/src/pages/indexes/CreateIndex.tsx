@@ -22,7 +22,6 @@ import { embeds } from "../endpoints/endpoint";
 import { ScalingFields } from "../endpoints/ScalingFields";
 import { DEFAULT_SCALING, scalingOptions } from "../endpoints/settings";
 import { partOf } from "../workloads/form/fields";
-import { blameField } from "./refusals";
 import { METRICS, STORAGES } from "./words";
 
 const MAX_DIMENSION = 8192;
@@ -51,7 +50,7 @@ export function CreateIndex({ onClose }: { onClose: () => void }) {
     submit({ name, embeddings_endpoint, dimension, metric, storage, labels, ...scaling }) {
       const source = embeddings_endpoint ? { embeddings_endpoint } : { dimension: optional(dimension, Number) };
       const body = { name, ...source, metric, storage, ...scalingOptions(scaling), labels: Object.fromEntries(labels) };
-      return api.POST("/api/v1/indexes", { body }).catch(blameField);
+      return api.POST("/api/v1/indexes", { body });
     },
     onDone: ({ data }) => void navigate(to("indexes", data.name), { replace: true }),
   });

@@ -5,7 +5,6 @@ import { FormDialog, LabelsField, useClient, useForm } from "@/kit";
 import { ScalingFields } from "../endpoints/ScalingFields";
 import { differing, labelChanges, scalingOf, scalingOptions } from "../endpoints/settings";
 import { partOf } from "../workloads/form/fields";
-import { blameField } from "./refusals";
 import type { Index } from "./words";
 
 export function SettingsDialog({ index, onClose }: { index: Index; onClose: () => void }) {
@@ -17,7 +16,7 @@ export function SettingsDialog({ index, onClose }: { index: Index; onClose: () =
     submit(values) {
       const scaling = differing(scalingOptions(initial), scalingOptions(values));
       const body = { ...scaling, labels: labelChanges(initial.labels, values.labels) };
-      return api.PATCH("/api/v1/indexes/{name}", { params: { path: { name } }, body }).catch(blameField);
+      return api.PATCH("/api/v1/indexes/{name}", { params: { path: { name } }, body });
     },
     onDone: onClose,
   });

@@ -1,6 +1,6 @@
 import { CheckboxField, FormDialog, Notice, optional, TextAreaField, TextField, useClient, useForm } from "@/kit";
 
-import { blameField } from "./refusals";
+import { withoutPosition } from "./refusals";
 import { formatObject, formatVector, readObject, readVector } from "./typed";
 import { VectorField } from "./VectorField";
 import type { Index, Vector } from "./words";
@@ -27,7 +27,7 @@ export function WriteDialog({ index, stored, onClose }: { index: Index; stored?:
         metadata: readObject("metadata", metadata),
       };
       const request = { params: { path: { name } }, body: { vectors: [item] } };
-      return api.POST("/api/v1/indexes/{name}/vectors", request).catch(blameField);
+      return api.POST("/api/v1/indexes/{name}/vectors", request).catch(withoutPosition);
     },
     onDone: onClose,
   });

@@ -3,7 +3,7 @@ import { useState } from "react";
 
 import { FieldError, useClient, useForm, useUrlState } from "@/kit";
 
-import { blameField } from "./refusals";
+import { withoutPosition } from "./refusals";
 import { findVector } from "./stored";
 import { readObject, readVector } from "./typed";
 import type { Index } from "./words";
@@ -52,7 +52,7 @@ export function useSearch({ name, embeddings_endpoint }: Index) {
       const start = performance.now();
       const { data } = await client.api
         .POST("/api/v1/indexes/{name}/search", { params: { path: { name } }, body })
-        .catch(blameField);
+        .catch(withoutPosition);
       const hits = data.items.filter(({ id }) => id !== like).slice(0, k);
       return { hits, like, milliseconds: performance.now() - start };
     },
