@@ -59,6 +59,15 @@ struct State {
     overflow: Option<&'static str>,
 }
 
+impl State {
+    fn signal(&self, signal: Signal) {
+        if let Some(first) = self.first {
+            let _ = rustix::process::kill_process_group(first, signal);
+            let _ = rustix::process::kill_process(first, signal);
+        }
+    }
+}
+
 #[derive(Deserialize)]
 struct Started {
     #[serde(rename = "child-pid")]
@@ -84,8 +93,12 @@ impl Watch {
 
     fn run(&self, jail: &Jail) -> io::Result<Finish> {
         let ((output, into_output), since) = (io::pipe()?, Clock::System.now());
+        // A keeper that quit meanwhile would open the gate, and leave the jail running with no limits.
+        let mut state = self.state.lock();
         let (mut bubblewrap, first) = self.spawn(jail, into_output)?;
-        self.update(|state| (state.phase, state.first) = (Phase::Running { since }, Some(first)));
+        (state.phase, state.first) = (Phase::Running { since }, Some(first));
+        drop(state);
+        self.changed.notify_all();
         let (status, until) = thread::scope(|scope| {
             scope.spawn(|| self.copy_output(output, jail));
             scope.spawn(|| self.guard_disks());
@@ -223,10 +236,7 @@ impl Ward for Watch {
     }
 
     fn signal(&self, signal: Signal) {
-        if let Some(first) = self.state.lock().first {
-            let _ = rustix::process::kill_process_group(first, signal);
-            let _ = rustix::process::kill_process(first, signal);
-        }
+        self.state.lock().signal(signal);
     }
 
     fn serve(&self, request: Request, mut socket: Socket) -> io::Result<()> {
@@ -239,8 +249,10 @@ impl Ward for Watch {
                 self.changed.wait_while(&mut self.state.lock(), |state| state.phase == phase);
             },
             Request::Quit => {
-                self.signal(Signal::KILL);
-                self.changed.wait_while(&mut self.state.lock(), |state| matches!(state.phase, Phase::Running { .. }));
+                // Held to the end, so that no jail starts now.
+                let mut state = self.state.lock();
+                state.signal(Signal::KILL);
+                self.changed.wait_while(&mut state, |state| matches!(state.phase, Phase::Running { .. }));
                 std::process::exit(0)
             }
             _ => wire::answer::<()>(&mut socket, Err(io::ErrorKind::Unsupported.into())),
