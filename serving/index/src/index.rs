@@ -1,6 +1,9 @@
 //! Items by their ids, and the choice between an exact and an approximate search.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::Arc,
+};
 
 use crate::{
     BadQuery, Item, Metadata, Metric, Query, Space,
@@ -26,8 +29,10 @@ pub enum Error {
     Query(#[from] BadQuery),
     #[error("a vector was not packed for this index")]
     Foreign,
-    /// Such as a lack of memory. The index may then lack an item, and must be made anew.
-    #[error("the index has failed: {0}")]
+    /// After either of these the index may lack an item, and must be made anew.
+    #[error("there is no memory for a vector: {0}")]
+    Memory(#[from] std::io::Error),
+    #[error("usearch has failed: {0}")]
     Library(#[from] cxx::Exception),
 }
 
@@ -38,7 +43,8 @@ pub struct Index {
     keys: HashMap<Arc<str>, Key>,
     /// By key. Those that are free are used again, which keeps the bitmaps dense.
     entries: Vec<Option<Entry>>,
-    free_keys: Vec<Key>,
+    /// Oldest first, as usearch reuses its nodes. A removed node thus mostly keeps its vector until it is reused itself.
+    free_keys: VecDeque<Key>,
 }
 
 struct Entry {
@@ -63,11 +69,11 @@ impl Index {
             return Err(Error::Foreign);
         }
         self.delete(&id)?;
-        let key = self.free_keys.pop().unwrap_or_else(|| {
+        let key = self.free_keys.pop_front().unwrap_or_else(|| {
             self.entries.push(None);
             self.entries.len() as Key - 1
         });
-        self.vectors.insert(key, &vector);
+        self.vectors.insert(key, &vector)?;
         self.postings.insert(key, &metadata);
         let id = Arc::from(id);
         self.keys.insert(Arc::clone(&id), key);
@@ -82,7 +88,7 @@ impl Index {
             self.postings.remove(key, &entry.metadata);
         }
         self.vectors.remove(key)?;
-        self.free_keys.push(key);
+        self.free_keys.push_back(key);
         Ok(true)
     }
 
@@ -92,7 +98,7 @@ impl Index {
     }
 
     pub fn link_one(&mut self) -> Result<(), Error> {
-        Ok(self.vectors.link_one()?)
+        self.vectors.link_one()
     }
 
     /// The nearest first. There are fewer than `k` only if fewer match.
@@ -102,8 +108,9 @@ impl Index {
         let (matching, unlinked) = (filtered.as_ref().unwrap_or(self.postings.all()), self.vectors.unlinked());
 
         // Deleted nodes stay in the graph, and are walked through as those that a filter refuses are.
-        let (waiting, nodes) = (matching & unlinked, self.entries.len() as u64 - unlinked.len());
-        let walks = is_worth_a_walk(matching.len() - waiting.len(), nodes, expansion.max(k) as u64);
+        let waiting = matching & unlinked;
+        let walks = is_worth_a_walk(matching.len() - waiting.len(), self.vectors.nodes(), expansion.max(k) as u64)
+            && !self.vectors.is_in_upheaval();
         let walked = walks.then(|| self.vectors.walk(vector, k, expansion.max(k), filtered.as_ref())).transpose()?;
         let (mut found, rest) = match walked {
             // A walk can come back short, from among many copies of one vector.
@@ -111,7 +118,7 @@ impl Index {
             _ => (Vec::new(), matching),
         };
         if !rest.is_empty() {
-            found.extend(self.vectors.scan(vector, rest)?);
+            self.vectors.scan(vector, rest, &mut found);
         }
         Ok(nearest(found, k).into_iter().filter_map(|neighbour| self.hit(&neighbour)).collect())
     }

@@ -3,6 +3,7 @@
 //! It is a copy of vectors that are stored elsewhere, and can be made anew. The gateway uses [`Space`] to check and
 //! pack what it stores, and only a worker holds an [`Index`].
 
+mod arena;
 mod filter;
 mod graph;
 mod index;

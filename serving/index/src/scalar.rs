@@ -1,34 +1,22 @@
 //! The three types that a vector's values can have, and the sums over them.
-//!
-//! usearch's own kernels use the processor's wider instructions only through a library that takes minutes to compile.
 
 use std::convert::identity;
 
 use multiversion::multiversion;
-use usearch::{ScalarKind, VectorType};
 
-pub(crate) trait Scalar: Copy + Default + Send + Sync + 'static {
-    /// usearch's name for it, with the same layout.
-    type Foreign: VectorType;
-    const KIND: ScalarKind;
-
+pub(crate) trait Scalar: Copy + Send + Sync + 'static {
     fn narrow(value: f32) -> Self;
     fn widen(self) -> f32;
     fn pack(values: &[Self]) -> Vec<u8>;
     fn unpack(bytes: &[u8]) -> impl Iterator<Item = Self>;
-    fn foreign(values: &[Self]) -> &[Self::Foreign];
-    fn foreign_mut(values: &mut [Self]) -> &mut [Self::Foreign];
 }
 
 /// The bits of a finite f16.
 pub(crate) type Half = i16;
 
 macro_rules! scalar {
-    ($own:ty as $foreign:ty, $kind:ident: $narrow:expr, $widen:expr, $lend:expr, $lend_mut:expr) => {
-        impl Scalar for $own {
-            type Foreign = $foreign;
-            const KIND: ScalarKind = ScalarKind::$kind;
-
+    ($type:ty, $narrow:expr, $widen:expr) => {
+        impl Scalar for $type {
             fn narrow(value: f32) -> Self {
                 $narrow(value)
             }
@@ -45,21 +33,13 @@ macro_rules! scalar {
             fn unpack(bytes: &[u8]) -> impl Iterator<Item = Self> {
                 bytes.as_chunks().0.iter().copied().map(Self::from_le_bytes)
             }
-
-            fn foreign(values: &[Self]) -> &[$foreign] {
-                $lend(values)
-            }
-
-            fn foreign_mut(values: &mut [Self]) -> &mut [$foreign] {
-                $lend_mut(values)
-            }
         }
     };
 }
 
-scalar!(f32 as f32, F32: identity, identity, identity, identity);
-scalar!(i8 as i8, I8: |it: f32| it.round() as i8, f32::from, identity, identity);
-scalar!(Half as usearch::f16, F16: narrow_half, widen_half, usearch::f16::from_i16s, usearch::f16::from_mut_i16s);
+scalar!(f32, identity, identity);
+scalar!(Half, narrow_half, widen_half);
+scalar!(i8, |value: f32| value.round() as i8, f32::from);
 
 fn narrow_half(value: f32) -> Half {
     half::f16::from_f32(value).to_bits().cast_signed()
@@ -96,6 +76,8 @@ fn sum_of<T: Scalar>(a: &[T], b: &[T], term: impl Fn(f32, f32) -> f32) -> f32 {
             sums[lane] += term(a[lane].widen(), b[lane].widen());
         }
     }
+    // Or it would follow the shape of the sum below, and work on only two lanes at a time.
+    let sums = std::hint::black_box(sums);
     let eighths: [f32; 8] = std::array::from_fn(|lane| sums[lane] + sums[lane + 8] + sums[lane + 16] + sums[lane + 24]);
     let rest = a_rest.iter().zip(b_rest).map(|(a, b)| term(a.widen(), b.widen()));
     eighths.into_iter().chain(rest).sum()

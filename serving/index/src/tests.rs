@@ -125,6 +125,24 @@ fn after_any_writes_and_deletes_a_search_sees_only_what_is_there_now() {
 }
 
 #[test]
+fn searches_stay_right_while_the_vectors_are_replaced_and_linked_anew() {
+    let (mut random, mut index, mut vectors) = (Rng::with_seed(3), index(8, Metric::L2, Storage::F32), BTreeMap::new());
+    for (replaced, linked) in [(5000, 5000), (500, 0), (5000, 2900), (0, 1600), (0, 500)] {
+        for id in 0..replaced {
+            index.put(id, vectors.entry(id).insert_entry(whole_numbers(&mut random, 8)).get(), json!({}));
+        }
+        index.link(linked);
+        let right = |_| {
+            let query = whole_numbers(&mut random, 8);
+            let nearest = true_nearest(Metric::L2, &query, vectors.iter());
+            index.search(&query, 10, Value::Null).iter().filter(|(id, _)| nearest.contains(id)).count()
+        };
+        let found: usize = (0..30).map(right).sum();
+        assert!(found >= 294, "{found} of 300, after {replaced} were replaced and {linked} linked");
+    }
+}
+
+#[test]
 fn an_index_that_is_emptied_can_be_filled_again() {
     let mut index = index(1, Metric::L2, Storage::F32);
     for round in [0.0, 0.5] {

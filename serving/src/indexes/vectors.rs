@@ -27,7 +27,7 @@ const ROWS_AT_ONCE: usize = 500;
 const MAX_DELETED_IDS: usize = 10_000;
 const VALUES_PER_PAGE: usize = 1 << 20;
 const BYTES_PER_PAGE: i32 = 4 << 20;
-/// usearch doubles what it has mapped whenever that is full, and the limit counts it all.
+/// Tables double as they grow, and commands and answers need room too.
 const USABLE_MEMORY_PERCENT: u64 = 45;
 
 #[derive(Debug)]
