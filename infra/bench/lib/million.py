@@ -13,6 +13,7 @@ import numpy as np
 from usearch.index import Index
 
 import corpus
+import processes
 from corpus import DIMENSION, PATH, Corpus, K, Served, Vectors, nearest, packed, recall
 from harness import HOST, BenchError, run_command, verdict
 from measure import SERVER_CPU, pinned, pinned_gateway
@@ -51,20 +52,22 @@ def library_latency(library: Index, queries: Vectors) -> float:
 
 
 def grow(index: Served, library: Index, vectors: Vectors, new: range) -> list[float]:
-    """Side by side, each on its core. Anser's time runs from the first write until its graph is whole."""
+    """Side by side, each on its core. Returns the processor time of Anser's processes, and the library's."""
 
     def fill_library() -> float:
         start = time.thread_time()
         library.add(np.array(new), vectors[new.start : new.stop], threads=1)
         return time.thread_time() - start
 
-    def fill_index() -> None:
+    def fill_index() -> float:
+        start = processes.cpu_seconds(index.gateway.process.pid)
         index.write(vectors, new)
         index.wait_for_graph()
+        return processes.cpu_seconds(index.gateway.process.pid) - start
 
     with ThreadPoolExecutor(1) as thread:
         theirs = thread.submit(fill_library)
-        return [seconds_of(fill_index), theirs.result()]
+        return [fill_index(), theirs.result()]
 
 
 def main() -> bool:

@@ -39,6 +39,14 @@ def megabytes(pid: int, field: str) -> float:
     return int(value.split()[0]) * 1024 / 1e6
 
 
+def cpu_seconds(root: int) -> float:
+    """What a process and the live ones below it have used."""
+    stats = (
+        Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split() for pid in [root, *descendants(root)]
+    )
+    return sum(int(fields[11]) + int(fields[12]) for fields in stats) / os.sysconf("SC_CLK_TCK")
+
+
 def descendants(root: int) -> list[int]:
     """The live processes below `root`."""
     statuses = {int(name): status(int(name)) for name in os.listdir("/proc") if name.isdigit()}
