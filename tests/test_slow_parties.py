@@ -1,14 +1,16 @@
 """A client or a database that is slow: what it holds meanwhile, and what has changed when it goes on."""
 
 import json
+import signal
+import socket
 import sqlite3
 import threading
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import pytest
 
 from support import models, procfs
-from support.api import Client
+from support.api import HOST, Client
 from support.tensors import answer, binary_request, outputs, request
 from support.waiting import PATIENCE, until
 
@@ -60,6 +62,20 @@ def test_a_stop_waits_for_an_answer_that_is_being_read(start_server):
 
     assert outputs(pending.reply())["y"].size == FLOATS
     server.expect_clean_exit()
+
+
+def test_a_crowd_that_connects_while_the_server_is_busy_is_kept_waiting_and_then_served(start_server):
+    server = start_server()
+    with ExitStack() as stack:
+        server.process.send_signal(signal.SIGSTOP)
+        try:
+            ports = [server.grpc_port, server.port] * 300
+            crowd = [stack.enter_context(socket.create_connection((HOST, port), PATIENCE)) for port in ports]
+            crowd[-1].sendall(b"GET /healthz HTTP/1.1\r\nhost: anser\r\n\r\n")
+        finally:
+            server.process.send_signal(signal.SIGCONT)
+
+        assert crowd[-1].recv(12) == b"HTTP/1.1 200"
 
 
 @pytest.mark.parametrize(("meanwhile", "status"), [("revoked", 401), ("suspended", 403)])

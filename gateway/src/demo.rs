@@ -1,6 +1,6 @@
 //! `anser demo`: the whole product in one command, through the same API that users call.
 
-use std::{io::Write, net::TcpListener, time::Instant};
+use std::{io::Write, time::Instant};
 
 use anser_base::{Code, Name};
 use anser_billing::{Credit, CustomerUpdate, Meter, NewPlan, Payment, Price, Tariff};
@@ -11,6 +11,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::{Value, json};
 
 use crate::{
+    port,
     server::{App, Server, StopSignals},
     settings::{DEFAULT_LISTEN, Settings},
 };
@@ -51,8 +52,8 @@ pub async fn run(Args { exit, mut settings }: Args) -> Result<()> {
         (settings.data_dir, settings.storage) = (Some(scratch.path().join("data")), Default::default());
     }
     let listener = match settings.listen {
-        Some(address) => TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?,
-        None => TcpListener::bind(DEFAULT_LISTEN).or_else(|_| TcpListener::bind((DEFAULT_LISTEN.ip(), 0)))?,
+        Some(address) => port::listen(address).with_context(|| format!("cannot listen on {address}"))?,
+        None => port::listen(DEFAULT_LISTEN).or_else(|_| port::listen((DEFAULT_LISTEN.ip(), 0).into()))?,
     };
     let server = Server::start(&settings, listener).await?;
     let mut signals = StopSignals::catch()?;

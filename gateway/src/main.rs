@@ -11,6 +11,7 @@ mod export;
 mod grpc;
 mod http;
 mod inference;
+mod port;
 mod server;
 mod settings;
 mod telemetry;

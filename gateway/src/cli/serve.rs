@@ -1,9 +1,8 @@
-use std::net::TcpListener;
-
 use anyhow::{Context, Result};
 
 use super::output;
 use crate::{
+    port,
     server::{Server, StopSignals},
     settings::{DEFAULT_LISTEN, Settings},
     telemetry,
@@ -12,7 +11,7 @@ use crate::{
 pub async fn run(settings: &Settings) -> Result<()> {
     telemetry::start_logging(&settings.telemetry);
     let address = settings.listen.unwrap_or(DEFAULT_LISTEN);
-    let listener = TcpListener::bind(address).with_context(|| format!("cannot listen on {address}"))?;
+    let listener = port::listen(address).with_context(|| format!("cannot listen on {address}"))?;
     let server = Server::start(settings, listener).await?;
 
     let mut signals = StopSignals::catch()?;

@@ -237,7 +237,7 @@ pub async fn first_alive(database: &Database, of_interest: impl Fn(&Gateway) -> 
 pub fn listen_for_peers(asked: Option<SocketAddr>, http: IpAddr) -> Result<(TcpListener, SocketAddr)> {
     let address = asked.unwrap_or((http, 0).into());
     let listener =
-        TcpListener::bind(address).with_context(|| format!("cannot listen for other gateways on {address}"))?;
+        crate::port::listen(address).with_context(|| format!("cannot listen for other gateways on {address}"))?;
     let mut address = listener.local_addr()?;
     if address.ip().is_unspecified() {
         let usable = if_addrs::get_if_addrs()?.into_iter().filter(|it| !it.is_loopback() && !it.is_link_local());

@@ -10,10 +10,7 @@ use tokio::{
 use tokio_rustls::TlsAcceptor;
 use tonic::transport::server::{Connected, TcpIncoming};
 
-use crate::tls::Certificates;
-
-/// As on the port for HTTP.
-const GREETING_TIME: Duration = Duration::from_secs(5);
+use crate::{port::GREETING_TIME, tls::Certificates};
 
 pub trait Socket: AsyncRead + AsyncWrite + Send + Unpin {}
 

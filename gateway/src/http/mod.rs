@@ -41,7 +41,7 @@ use self::{
     endpoint_calls::shortcut,
     error::{Problem, Protocol},
 };
-use crate::server::App;
+use crate::{port::GREETING_TIME, server::App};
 
 /// Longer than the 60 s after which common load balancers drop an idle connection, so that they close first.
 const KEEP_ALIVE: Duration = Duration::from_secs(75);
@@ -76,6 +76,7 @@ pub async fn serve(
     .keep_alive(KEEP_ALIVE)
     .tcp_nodelay(true)
     .max_connection_rate(HANDSHAKES_PER_THREAD)
+    .tls_handshake_timeout(GREETING_TIME)
     // So that the handler of a client that hangs up is dropped, and its request with it.
     .h1_allow_half_closed(false)
     .disable_signals()

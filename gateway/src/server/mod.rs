@@ -26,7 +26,7 @@ pub use self::{app::App, data_dir::*};
 use crate::{
     cluster::{self, election},
     grpc::GrpcServer,
-    http,
+    http, port,
     settings::{DEFAULT_LISTEN, Settings},
 };
 
@@ -69,7 +69,7 @@ impl Server {
         settings.storage.check()?;
         let (address, certificates) = (listener.local_addr()?, settings.network.certificates()?);
         let for_metrics =
-            |address| TcpListener::bind(address).with_context(|| format!("cannot listen for metrics on {address}"));
+            |address| port::listen(address).with_context(|| format!("cannot listen for metrics on {address}"));
         let metrics_listener = settings.telemetry.metrics_listen.map(for_metrics).transpose()?;
         let grpc_listener = grpc_listener(settings, address)?;
         let [grpc_address, metrics_address] =
@@ -144,10 +144,10 @@ impl Server {
 /// An address that was asked for must be free. If the default one is not, HTTP is still worth serving.
 fn grpc_listener(settings: &Settings, http: SocketAddr) -> Result<Option<TcpListener>> {
     if let Some(address) = settings.grpc_listen {
-        return Ok(Some(TcpListener::bind(address).with_context(|| format!("cannot listen for gRPC on {address}"))?));
+        return Ok(Some(port::listen(address).with_context(|| format!("cannot listen for gRPC on {address}"))?));
     }
     let port_was_chosen = settings.listen.unwrap_or(DEFAULT_LISTEN).port() == http.port();
     let address = SocketAddr::new(http.ip(), if port_was_chosen { http.port().wrapping_add(1) } else { 0 });
     let warn = |error: &_| tracing::warn!("there is no gRPC, as {address} is not free ({error}); set grpc_listen");
-    Ok(TcpListener::bind(address).inspect_err(warn).ok())
+    Ok(port::listen(address).inspect_err(warn).ok())
 }
