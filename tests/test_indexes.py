@@ -485,6 +485,27 @@ def test_a_rebuild_replaces_the_worker_while_searches_and_writes_go_on(server, t
     index.check_holds(vectors)
 
 
+def test_a_busy_index_gets_a_second_replica_that_finds_the_same(start_server):
+    server, vectors, ending = start_server(), numbered(random_vectors(2000, dimension=512)), Event()
+    index = new_index(server.tenant(), vectors=vectors, dimension=512, max_replicas=2)
+    index.reaches("ready", replicas=1)
+    names = list(vectors)[::20]
+
+    def search_throughout():
+        while not ending.is_set():
+            # So large an expansion makes each a scan, which keeps the worker busier than the gateway.
+            found = index.batch([vectors[name] for name in names], k=1, expansion=4096)
+            assert [hits[0]["id"] for hits in found] == names
+
+    with ThreadPoolExecutor(6) as pool:
+        clients = [pool.submit(search_throughout) for _ in range(6)]
+        try:
+            index.reaches("ready", replicas=2)
+        finally:
+            ending.set()
+    assert [client.result() for client in clients] == [None] * 6 and len(index_workers(server)) == 2
+
+
 def test_waking_a_33rd_replica_puts_the_least_used_index_to_sleep(start_server):
     tenant = (server := start_server()).tenant()
     indexes = [new_index(tenant, f"i{number:02}", {f"v{number}": ONES}) for number in range(32)]

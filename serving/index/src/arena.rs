@@ -1,53 +1,49 @@
-//! The memory that holds an index's vectors, each at an address that never changes.
-#![expect(unsafe_code)]
+//! The memory that holds an index's vectors. It grows by blocks, so that none is ever copied.
 
-use std::{io, marker::PhantomData};
+use std::{io, marker::PhantomData, ops::Range};
 
-use memmap2::{Advice, MmapOptions, MmapRaw};
+use bytemuck::Pod;
+use memmap2::{Advice, MmapMut};
 
-use crate::{graph::Key, scalar::Scalar};
+use crate::graph::Key;
 
-const BLOCK_BYTES: usize = 16 << 20;
+/// Small beside the least `worker_memory`, against which a block counts in full.
+const BLOCK_BYTES: usize = 8 << 20;
 
 pub(crate) struct Arena<T> {
-    blocks: Vec<MmapRaw>,
-    dimension: usize,
-    per_block: usize,
+    blocks: Vec<MmapMut>,
+    row_bytes: u32,
+    per_block: u32,
     values: PhantomData<T>,
 }
 
-impl<T: Scalar> Arena<T> {
+impl<T: Pod> Arena<T> {
     pub fn new(dimension: usize) -> Self {
-        Self {
-            blocks: Vec::new(),
-            dimension,
-            per_block: BLOCK_BYTES / (dimension * size_of::<T>()),
-            values: PhantomData,
-        }
+        let row_bytes = (dimension * size_of::<T>()) as u32;
+        Self { blocks: Vec::new(), row_bytes, per_block: BLOCK_BYTES as u32 / row_bytes, values: PhantomData }
     }
 
     pub fn set(&mut self, key: Key, values: impl IntoIterator<Item = T>) -> io::Result<()> {
-        while self.blocks.len() <= key as usize / self.per_block {
-            let block = MmapRaw::from(MmapOptions::new().len(BLOCK_BYTES).map_anon()?);
+        let (block, bytes) = self.place(key);
+        while self.blocks.len() <= block {
+            let block = MmapMut::map_anon(BLOCK_BYTES)?;
             // A walk jumps about, and loses much of its time to finding small pages. Not every kernel has large ones.
             let _ = block.advise(Advice::HugePage);
             self.blocks.push(block);
         }
-        // SAFETY: see `start`. Nothing else refers to the vector while the arena is borrowed mutably.
-        let vector = unsafe { std::slice::from_raw_parts_mut(self.start(key), self.dimension) };
-        vector.iter_mut().zip(values).for_each(|(place, value)| *place = value);
+        let row: &mut [T] = bytemuck::cast_slice_mut(&mut self.blocks[block][bytes]);
+        row.iter_mut().zip(values).for_each(|(place, value)| *place = value);
         Ok(())
     }
 
     /// Of a key that has been set.
     pub fn get(&self, key: Key) -> &[T] {
-        // SAFETY: see `start`. Only `set` changes it.
-        unsafe { std::slice::from_raw_parts(self.start(key), self.dimension) }
+        let (block, bytes) = self.place(key);
+        bytemuck::cast_slice(&self.blocks[block][bytes])
     }
 
-    /// A whole vector follows within its block, aligned, and any bits are a value of a [`Scalar`].
-    pub fn start(&self, key: Key) -> *mut T {
-        let (block, place) = (key as usize / self.per_block, key as usize % self.per_block);
-        self.blocks[block].as_mut_ptr().cast::<T>().wrapping_add(place * self.dimension)
+    fn place(&self, key: Key) -> (usize, Range<usize>) {
+        let start = (key % self.per_block * self.row_bytes) as usize;
+        ((key / self.per_block) as usize, start..start + self.row_bytes as usize)
     }
 }

@@ -2,46 +2,39 @@
 //!
 //! Linking a vector into usearch's graph takes as long as several searches. So a new one first waits outside it,
 //! where a scan finds it, and neither a large write nor a cold start keeps searches waiting.
-//!
-//! usearch gets each vector's address in place of its values. There is thus one copy, for scans and walks alike.
-
-use std::ptr;
 
 use roaring::RoaringBitmap;
-use usearch::{IndexOptions, MetricKind, ScalarKind};
 
 use crate::{
-    Error, Metric, Space, Storage,
+    Error, Space, Storage,
     arena::Arena,
-    scalar::{Half, Scalar, dot, squared_distance},
+    distance::{self, Values},
+    links::{Compass, Links, Node},
+    scalar::Half,
+    store::{Halves, Store},
 };
 
 pub(crate) type Key = u32;
 type Result<T> = std::result::Result<T, Error>;
-type Address = [u8; size_of::<usize>()];
-
-const LINKS: usize = 16;
-const BUILD_EXPANSION: usize = 128;
-const FIRST_CAPACITY: usize = 1024;
 
 pub(crate) struct Neighbour {
     pub key: Key,
-    /// Less is nearer: a negated cosine or product, or the square of a distance.
+    /// See [`distance::between`].
     pub distance: f32,
 }
 
 /// A [`Graph`] of any type of value.
 pub(crate) trait Vectors {
     fn insert(&mut self, key: Key, packed: &[u8]) -> Result<()>;
-    fn remove(&mut self, key: Key) -> Result<()>;
+    fn remove(&mut self, key: Key);
     fn unlinked(&self) -> &RoaringBitmap;
     fn link_one(&mut self) -> Result<()>;
     /// How many nodes the graph has, with those of vectors that have been removed.
     fn nodes(&self) -> u64;
-    /// Approximate, among those that are linked, with `expansion` candidates in hand.
+    /// The `count` nearest, and perhaps more, that a walk with `expansion` candidates in hand finds among the linked.
     fn walk(&self, to: &[f32], count: usize, expansion: usize, among: Option<&RoaringBitmap>)
     -> Result<Vec<Neighbour>>;
-    /// Adds the distance of each. usearch's own exact search takes no filter.
+    /// Adds the distance of each.
     fn scan(&self, to: &[f32], among: &RoaringBitmap, found: &mut Vec<Neighbour>);
     /// Whether so many nodes point at a vector that has taken their own one's place that a walk would lose its way.
     fn is_in_upheaval(&self) -> bool;
@@ -49,76 +42,73 @@ pub(crate) trait Vectors {
 
 pub(crate) fn new(space: Space) -> Result<Box<dyn Vectors>> {
     Ok(match space.storage {
-        Storage::F32 => Box::new(Graph::<f32>::new(space)?),
-        Storage::F16 => Box::new(Graph::<Half>::new(space)?),
-        Storage::I8 => Box::new(Graph::<i8>::new(space)?),
+        Storage::F32 => Box::new(Graph::<Halves>::new(space)?),
+        Storage::F16 => Box::new(Graph::<Arena<Half>>::new(space)?),
+        Storage::I8 => Box::new(Graph::<Arena<i8>>::new(space)?),
     })
 }
 
-struct Graph<T> {
+struct Graph<S> {
     space: Space,
-    distance: fn(&[T], &[T]) -> f32,
-    linked: usearch::Index,
-    arena: Arena<T>,
-    nodes: u64,
+    store: S,
+    links: Links,
+    /// By key. One gets a node when it is first linked, and keeps it for all the vectors that it stands for later.
+    nodes: Vec<Option<Node>>,
+    /// By node.
+    keys: Vec<Key>,
     unlinked: RoaringBitmap,
+    /// How many of those have a node already, whose links were made for an earlier vector.
+    displaced: u64,
+    /// Keys that have a node and no item. Their last vectors stay, so that walks can pass through.
+    removed: RoaringBitmap,
 }
 
-impl<T: Scalar> Graph<T> {
+impl<S: Store> Graph<S> {
     fn new(space: Space) -> Result<Self> {
-        let distance: fn(&[T], &[T]) -> f32 = match (space.metric, space.storage) {
-            (Metric::Cosine, Storage::I8) => |a, b| -dot(a, b) / (dot(a, a) * dot(b, b)).sqrt(),
-            // Other points under cosine have the length 1.
-            (Metric::Cosine | Metric::Dot, _) => |a, b| -dot(a, b),
-            (Metric::L2, _) => squared_distance,
-        };
-        let mut linked = usearch::Index::new(&IndexOptions {
-            dimensions: size_of::<Address>(),
-            metric: MetricKind::L2sq,
-            quantization: ScalarKind::U8,
-            connectivity: LINKS,
-            expansion_add: BUILD_EXPANSION,
-            ..Default::default()
-        })?;
-        #[expect(unsafe_code)]
-        // SAFETY: usearch passes only what `address` has made: that of the query of the walk under way, or one in the
-        // arena. That frees nothing, and cannot change during a call to usearch.
-        let point = move |held: *const u8| unsafe {
-            let start = ptr::with_exposed_provenance(usize::from_ne_bytes(held.cast::<Address>().read()));
-            std::slice::from_raw_parts(start, space.dimension)
-        };
-        linked.change_metric::<u8>(Box::new(move |a, b| distance(point(a), point(b))));
+        let (nodes, keys, unlinked, displaced, removed) = Default::default();
         Ok(Self {
             space,
-            distance,
-            linked,
-            arena: Arena::new(space.dimension),
-            nodes: 0,
-            unlinked: RoaringBitmap::new(),
+            store: S::new(space.dimension),
+            links: Links::new()?,
+            nodes,
+            keys,
+            unlinked,
+            displaced,
+            removed,
         })
     }
+
+    fn neighbour(&self, target: &[f32], key: Key) -> Neighbour {
+        Neighbour { key, distance: distance::between(self.space, target, self.store.exact(key)) }
+    }
+
+    /// The candidates of a rough walk, with their exact distances. `None` if rounding may have kept one of the `count`
+    /// nearest from being among them, as it does where vectors differ only in their last digits.
+    fn confirm(&self, target: &[f32], count: usize, rough: &[Neighbour]) -> Option<Vec<Neighbour>> {
+        rough.iter().for_each(|it| self.store.exact(it.key).prefetch());
+        let exact: Vec<_> = rough.iter().map(|it| self.neighbour(target, it.key)).collect();
+        let error = exact.iter().zip(rough).map(|(a, b)| (a.distance - b.distance).abs()).fold(0.0, f32::max);
+        // Twice, as one that was left out may have a larger error than these.
+        let nearest_left_out = rough.last()?.distance - 2.0 * error;
+        (exact.iter().filter(|it| it.distance <= nearest_left_out).count() >= count).then_some(exact)
+    }
 }
 
-fn address<T>(start: *const T) -> Address {
-    start.expose_provenance().to_ne_bytes()
-}
-
-impl<T: Scalar> Vectors for Graph<T> {
+impl<S: Store> Vectors for Graph<S> {
     fn insert(&mut self, key: Key, packed: &[u8]) -> Result<()> {
-        match self.space.storage {
-            // These are stored as they were given.
-            Storage::F32 => self.arena.set(key, self.space.point(&self.space.unpack(packed))),
-            Storage::F16 | Storage::I8 => self.arena.set(key, T::unpack(packed)),
-        }?;
-        self.unlinked.insert(key);
+        self.store.set(key, self.space, packed)?;
+        self.nodes.resize(self.nodes.len().max(key as usize + 1), None);
+        self.removed.remove(key);
+        self.displaced += u64::from(self.unlinked.insert(key) && self.nodes[key as usize].is_some());
         Ok(())
     }
 
-    fn remove(&mut self, key: Key) -> Result<()> {
-        if !self.unlinked.remove(key) {
-            self.linked.remove(key.into())?;
-        }
-        Ok(())
+    fn remove(&mut self, key: Key) {
+        match self.nodes[key as usize] {
+            // One that is displaced must still be linked anew, or it would lead walks astray.
+            Some(_) => self.removed.insert(key),
+            None => self.unlinked.remove(key),
+        };
     }
 
     fn unlinked(&self) -> &RoaringBitmap {
@@ -127,18 +117,20 @@ impl<T: Scalar> Vectors for Graph<T> {
 
     fn link_one(&mut self) -> Result<()> {
         let Some(key) = self.unlinked.min() else { return Ok(()) };
-        if self.linked.size() >= self.linked.capacity() {
-            self.linked.reserve_capacity_and_threads((self.linked.size() * 3 / 2).max(FIRST_CAPACITY), 1)?;
-        }
+        self.displaced -= u64::from(self.nodes[key as usize].is_some());
+        let node = *self.nodes[key as usize].get_or_insert_with(|| {
+            self.keys.push(key);
+            self.keys.len() as Node - 1
+        });
+        let (space, store, keys, values) = (self.space, &self.store, &self.keys, self.store.exact(key));
+        let target: &Vec<_> = &(0..values.count()).map(|position| values.at(position)).collect();
+        self.links.link(node, &Heading { space, store, keys, target, is_rough: false, is_wanted: |_| true })?;
         self.unlinked.remove(key);
-        self.linked.add(key.into(), &address(self.arena.start(key)))?;
-        // It takes the node of a removed one, if there is any.
-        self.nodes = self.nodes.max(self.linked.size() as u64);
         Ok(())
     }
 
     fn nodes(&self) -> u64 {
-        self.nodes
+        self.keys.len() as u64
     }
 
     fn walk(
@@ -148,22 +140,59 @@ impl<T: Scalar> Vectors for Graph<T> {
         expansion: usize,
         among: Option<&RoaringBitmap>,
     ) -> Result<Vec<Neighbour>> {
-        self.linked.change_expansion_search(expansion);
-        let point = self.space.point::<T>(to);
-        let found = match among {
-            Some(keys) => self.linked.filtered_search(&address(point.as_ptr()), count, |key| keys.contains(key as Key)),
-            None => self.linked.search(&address(point.as_ptr()), count),
-        }?;
-        let pairs = found.keys.into_iter().zip(found.distances);
-        Ok(pairs.map(|(key, distance)| Neighbour { key: key as Key, distance }).collect())
+        let (space, store, keys, target) = (self.space, &self.store, &self.keys, &self.space.target(to));
+        let is_wanted = |key| {
+            !self.removed.contains(key) && !self.unlinked.contains(key) && among.is_none_or(|among| among.contains(key))
+        };
+        let walk = |expansion, is_rough| -> Result<Vec<_>> {
+            let reached = self.links.walk(expansion, &Heading { space, store, keys, target, is_rough, is_wanted })?;
+            Ok(reached.into_iter().map(|it| Neighbour { key: keys[it.node as usize], distance: it.distance }).collect())
+        };
+        // With some to spare, which show where the nearest end.
+        let rough = walk(expansion.max(count + count / 4 + 8), true)?;
+        self.confirm(target, count, &rough).map_or_else(|| walk(expansion, false), Ok)
     }
 
     fn scan(&self, to: &[f32], among: &RoaringBitmap, found: &mut Vec<Neighbour>) {
-        let point = self.space.point::<T>(to);
-        found.extend(among.iter().map(|key| Neighbour { key, distance: (self.distance)(&point, self.arena.get(key)) }));
+        let target = self.space.target(to);
+        found.extend(among.iter().map(|key| self.neighbour(&target, key)));
     }
 
     fn is_in_upheaval(&self) -> bool {
-        self.unlinked.len().min(self.nodes - self.linked.size() as u64) > self.nodes / 8
+        self.displaced > self.nodes() / 8
+    }
+}
+
+/// One walk towards `target`.
+struct Heading<'a, S, F> {
+    space: Space,
+    store: &'a S,
+    keys: &'a [Key],
+    target: &'a [f32],
+    is_rough: bool,
+    is_wanted: F,
+}
+
+impl<S: Store, F: Fn(Key) -> bool> Compass for Heading<'_, S, F> {
+    fn distance_to(&self, node: Node) -> f32 {
+        let key = self.keys[node as usize];
+        match self.is_rough {
+            true => distance::between(self.space, self.target, self.store.rough(key)),
+            false => distance::between(self.space, self.target, self.store.exact(key)),
+        }
+    }
+
+    fn distance_between(&self, one: Node, other: Node) -> f32 {
+        let [one, other] = [one, other].map(|node| self.store.exact(self.keys[node as usize]));
+        distance::between(self.space, one, other)
+    }
+
+    fn wants(&self, node: Node) -> bool {
+        (self.is_wanted)(self.keys[node as usize])
+    }
+
+    fn prefetch(&self, node: Node) {
+        let key = self.keys[node as usize];
+        if self.is_rough { self.store.rough(key).prefetch() } else { self.store.exact(key).prefetch() }
     }
 }

@@ -1,9 +1,6 @@
 //! Items by their ids, and the choice between an exact and an approximate search.
 
-use std::{
-    collections::{HashMap, VecDeque},
-    sync::Arc,
-};
+use std::{collections::HashMap, sync::Arc};
 
 use crate::{
     BadQuery, Item, Metadata, Metric, Query, Space,
@@ -43,8 +40,7 @@ pub struct Index {
     keys: HashMap<Arc<str>, Key>,
     /// By key. Those that are free are used again, which keeps the bitmaps dense.
     entries: Vec<Option<Entry>>,
-    /// Oldest first, as usearch reuses its nodes. A removed node thus mostly keeps its vector until it is reused itself.
-    free_keys: VecDeque<Key>,
+    free_keys: Vec<Key>,
 }
 
 struct Entry {
@@ -68,8 +64,8 @@ impl Index {
         if vector.len() != self.space.packed_bytes() {
             return Err(Error::Foreign);
         }
-        self.delete(&id)?;
-        let key = self.free_keys.pop_front().unwrap_or_else(|| {
+        self.delete(&id);
+        let key = self.free_keys.pop().unwrap_or_else(|| {
             self.entries.push(None);
             self.entries.len() as Key - 1
         });
@@ -82,14 +78,14 @@ impl Index {
     }
 
     /// Whether there was such an item.
-    pub fn delete(&mut self, id: &str) -> Result<bool, Error> {
-        let Some(key) = self.keys.remove(id) else { return Ok(false) };
+    pub fn delete(&mut self, id: &str) -> bool {
+        let Some(key) = self.keys.remove(id) else { return false };
         if let Some(entry) = self.entries[key as usize].take() {
             self.postings.remove(key, &entry.metadata);
         }
-        self.vectors.remove(key)?;
-        self.free_keys.push_back(key);
-        Ok(true)
+        self.vectors.remove(key);
+        self.free_keys.push(key);
+        true
     }
 
     /// How many items are not in the graph yet.
@@ -114,7 +110,7 @@ impl Index {
         let walked = walks.then(|| self.vectors.walk(vector, k, expansion.max(k), filtered.as_ref())).transpose()?;
         let (mut found, rest) = match walked {
             // A walk can come back short, from among many copies of one vector.
-            Some(found) if found.len() == k => (found, &waiting),
+            Some(found) if found.len() >= k => (found, &waiting),
             _ => (Vec::new(), matching),
         };
         if !rest.is_empty() {

@@ -4,15 +4,18 @@
 //! pack what it stores, and only a worker holds an [`Index`].
 
 mod arena;
+mod distance;
 mod filter;
 mod graph;
 mod index;
 mod item;
+mod links;
 mod metadata;
 mod postings;
 mod query;
 mod scalar;
 mod space;
+mod store;
 #[cfg(test)]
 mod tests;
 pub mod wire;

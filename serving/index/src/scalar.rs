@@ -1,10 +1,10 @@
-//! The three types that a vector's values can have, and the sums over them.
+//! The types that a vector's values can have.
 
 use std::convert::identity;
 
-use multiversion::multiversion;
+use bytemuck::Pod;
 
-pub(crate) trait Scalar: Copy + Send + Sync + 'static {
+pub(crate) trait Scalar: Pod {
     fn narrow(value: f32) -> Self;
     fn widen(self) -> f32;
     fn pack(values: &[Self]) -> Vec<u8>;
@@ -13,6 +13,8 @@ pub(crate) trait Scalar: Copy + Send + Sync + 'static {
 
 /// The bits of a finite f16.
 pub(crate) type Half = i16;
+/// The upper bits of an f32, rounded, which are a bf16.
+pub(crate) type Upper = u16;
 
 macro_rules! scalar {
     ($type:ty, $narrow:expr, $widen:expr) => {
@@ -39,7 +41,13 @@ macro_rules! scalar {
 
 scalar!(f32, identity, identity);
 scalar!(Half, narrow_half, widen_half);
+scalar!(Upper, |value: f32| (value.to_bits().wrapping_add(0x8000) >> 16) as Upper, widen_upper);
 scalar!(i8, |value: f32| value.round() as i8, f32::from);
+
+#[inline(always)]
+fn widen_upper(bits: Upper) -> f32 {
+    f32::from_bits(u32::from(bits) << 16)
+}
 
 fn narrow_half(value: f32) -> Half {
     half::f16::from_f32(value).to_bits().cast_signed()
@@ -52,35 +60,6 @@ fn widen_half(bits: Half) -> f32 {
     /// Two to the difference of the exponents' biases.
     const REBIAS: f32 = (1u128 << 112) as f32;
     f32::from_bits((i32::from(bits) << 13).cast_unsigned() & SIGN_AND_MAGNITUDE) * REBIAS
-}
-
-#[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
-pub(crate) fn dot<T: Scalar>(a: &[T], b: &[T]) -> f32 {
-    sum_of(a, b, |a, b| a * b)
-}
-
-#[multiversion(targets("x86_64+avx512f+avx512bw", "x86_64+avx2"))]
-pub(crate) fn squared_distance<T: Scalar>(a: &[T], b: &[T]) -> f32 {
-    sum_of(a, b, |a, b| (a - b) * (a - b))
-}
-
-/// In lanes, as the compiler will not reorder one sum of floats to vectorise it.
-#[inline(always)]
-fn sum_of<T: Scalar>(a: &[T], b: &[T], term: impl Fn(f32, f32) -> f32) -> f32 {
-    const LANES: usize = 32;
-
-    let ((a_chunks, a_rest), (b_chunks, b_rest)) = (a.as_chunks::<LANES>(), b.as_chunks::<LANES>());
-    let mut sums = [0.0; LANES];
-    for (a, b) in a_chunks.iter().zip(b_chunks) {
-        for lane in 0..LANES {
-            sums[lane] += term(a[lane].widen(), b[lane].widen());
-        }
-    }
-    // Or it would follow the shape of the sum below, and work on only two lanes at a time.
-    let sums = std::hint::black_box(sums);
-    let eighths: [f32; 8] = std::array::from_fn(|lane| sums[lane] + sums[lane + 8] + sums[lane + 16] + sums[lane + 24]);
-    let rest = a_rest.iter().zip(b_rest).map(|(a, b)| term(a.widen(), b.widen()));
-    eighths.into_iter().chain(rest).sum()
 }
 
 #[cfg(test)]

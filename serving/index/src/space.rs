@@ -113,4 +113,13 @@ impl Space {
         };
         values().map(|it| T::narrow((it * scale) as f32)).collect()
     }
+
+    /// A query, rounded as if it were stored, so that it finds its own copy at no distance.
+    pub(crate) fn target(self, vector: &[f32]) -> Box<[f32]> {
+        match self.storage {
+            Storage::F32 => self.point(vector),
+            Storage::F16 => self.point::<Half>(vector).into_iter().map(Scalar::widen).collect(),
+            Storage::I8 => self.point::<i8>(vector).into_iter().map(Scalar::widen).collect(),
+        }
+    }
 }

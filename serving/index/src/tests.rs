@@ -101,7 +101,7 @@ fn after_any_writes_and_deletes_a_search_sees_only_what_is_there_now() {
     for step in 1..=20_000 {
         let (id, vector, colour) = (random.usize(..5000), whole_numbers(&mut random, 8), random.u8(..4));
         if random.u8(..4) == 0 {
-            assert_eq!(index.0.delete(&id.to_string()).unwrap(), vectors.remove(&id).is_some());
+            assert_eq!(index.0.delete(&id.to_string()), vectors.remove(&id).is_some());
         } else {
             index.put(id, &vector, json!({"colour": colour}));
             vectors.insert(id, vector.clone());
@@ -143,6 +143,55 @@ fn searches_stay_right_while_the_vectors_are_replaced_and_linked_anew() {
 }
 
 #[test]
+fn a_walk_tells_apart_vectors_that_differ_only_in_their_last_digits() {
+    for offset in [0.0, 1e3, 1e4, 1e5, 1e6] {
+        let (mut random, mut index) = (Rng::with_seed(4), index(8, Metric::L2, Storage::F32));
+        let moved = |vector: &[f32]| vector.iter().map(|it| it + offset).collect::<Vec<_>>();
+        let vectors: BTreeMap<_, _> = (0..3000).map(|id| (id, whole_numbers(&mut random, 8))).collect();
+        vectors.iter().for_each(|(id, vector)| index.put(id, &moved(vector), json!({})));
+        index.link(3000);
+        let mut found = 0;
+        for _ in 0..30 {
+            let query = whole_numbers(&mut random, 8);
+            let nearest = true_nearest(Metric::L2, &query, vectors.iter());
+            for (id, score) in index.search(&moved(&query), 10, Value::Null) {
+                assert_eq!(score, true_score(Metric::L2, &query, &vectors[&id.parse().unwrap()]));
+                found += usize::from(nearest.contains(&id));
+            }
+        }
+        assert!(found >= 298, "{found} of 300 at {offset}");
+    }
+}
+
+#[test]
+fn the_nearest_comes_first_although_rounding_puts_another_before_it() {
+    let mut index = index(2, Metric::L2, Storage::F32);
+    (0..3000u16).for_each(|id| index.put(id, &[id.into(), 50.0], json!({})));
+    index.put("rounded", &[1001.0, 0.5], json!({}));
+    index.put("round", &[1000.0, 0.0], json!({}));
+    index.link(3002);
+
+    assert_eq!(index.search(&[1001.0, 0.0], 1, Value::Null), [("rounded".into(), 0.5)]);
+}
+
+#[test]
+fn a_node_whose_vector_is_replaced_and_then_deleted_is_still_linked_anew_and_never_found() {
+    let mut index = index(1, Metric::L2, Storage::F32);
+    (0..3000u16).for_each(|id| index.put(id, &[id.into()], json!({})));
+    index.link(3000);
+    for (id, value) in [("7", 100.25), ("7", 200.25), ("new", 200.25)] {
+        index.put(id, &[value], json!({}));
+    }
+    assert!(index.0.delete("7") && index.0.delete("new"));
+
+    for waiting in [1, 0] {
+        assert_eq!(index.0.unlinked(), waiting);
+        assert_eq!(index.search(&[200.25], 1, Value::Null), [("200".into(), 0.25)]);
+        index.link(1);
+    }
+}
+
+#[test]
 fn an_index_that_is_emptied_can_be_filled_again() {
     let mut index = index(1, Metric::L2, Storage::F32);
     for round in [0.0, 0.5] {
@@ -150,7 +199,7 @@ fn an_index_that_is_emptied_can_be_filled_again() {
         (0..3000u16).for_each(|id| index.put(id, &[f32::from(id) + round], json!({})));
         index.link(3000);
         assert_eq!(index.search(&[7.0], 1, Value::Null)[0].1, round);
-        assert!((0..3000).all(|id| index.0.delete(&id.to_string()).unwrap()));
+        assert!((0..3000).all(|id| index.0.delete(&id.to_string())));
     }
 }
 

@@ -48,7 +48,7 @@ pub fn serve(socket: &UnixStream, reply_bytes: usize) -> io::Result<()> {
 fn obey(index: &mut Index, command: Command, reply_bytes: usize) -> Result<Outcome, anser_index::Error> {
     match command {
         Command::Upsert(items) => items.into_iter().try_for_each(|item| index.upsert(item))?,
-        Command::Delete(ids) => ids.iter().try_for_each(|id| index.delete(id).map(drop))?,
+        Command::Delete(ids) => ids.iter().for_each(|id| _ = index.delete(id)),
         Command::Search(query) => return search(index, &[query], ["", ""], reply_bytes),
         Command::SearchBatch(queries) => return search(index, &queries, [r#"{"results":["#, "]}"], reply_bytes),
         Command::Open(_) | Command::Report => {}
