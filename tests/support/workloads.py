@@ -66,7 +66,8 @@ class Workload:
 
     def waits(self):
         """Check that it stays in the queue, and return what it waits for."""
-        until(lambda: self["reason"] or self["state"] != "queued", f"{self.path} has been considered")
+        # That is the reason until the scheduler has given one.
+        until(lambda: self["reason"] != "waiting for its turn", f"{self.path} has been considered")
         assert (found := self.show())["state"] == "queued", found
         return found["reason"]
 
