@@ -142,17 +142,13 @@ def test_neither_port_serves_in_the_clear(server, shared):
 
 
 def test_clients_that_stall_in_the_handshake_hold_nobody_up(server, shared):
-    def is_served_before_any_is_dropped():
-        with ExitStack() as stack:
-            # More than the 256 handshakes at once that TLS acceptors commonly allow a thread.
-            stalled = stall(stack, server, 300)
+    with ExitStack() as stack:
+        # More than the 256 handshakes at once that TLS acceptors commonly allow a thread.
+        stalled = stall(stack, server, 300)
 
-            assert answer(shared.infer("double", request(ROW))) == [[2, 4]]
-            assert double_over_grpc(shared) == [[2, 4]]
-            return dropped(stalled) == 0
-
-    # A busy machine may use up their time in one attempt. A server that they hold up does so in every one.
-    until(is_served_before_any_is_dropped, "others are served while they stall")
+        assert answer(shared.infer("double", request(ROW))) == [[2, 4]]
+        assert double_over_grpc(shared) == [[2, 4]]
+        assert dropped(stalled) == 0
 
 
 def test_a_renewed_certificate_is_served_and_open_connections_go_on(server, authority, shared):
